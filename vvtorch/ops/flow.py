@@ -1,0 +1,185 @@
+"""Hierarchical, gradient-based optical flow (Bergen & Hingorani; Beymer & Poggio, §5.1.1)."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from vvtorch.ops.contract import (
+    chunk_size,
+    expect,
+    expect_mask,
+    expect_same,
+    flatten,
+    in_chunks,
+    leading,
+    no_autocast,
+    wide,
+)
+from vvtorch.ops.resample import resample
+from vvtorch.ops.sample import grid_scale, pixel_grid, sample_grid
+from vvtorch.ops.warp import bwarp, concat_flows
+
+Quality = Literal["fast", "balanced", "fine"]
+Size = tuple[int, int]
+
+# For each quality: the most halvings that the finest level may be from the image, and steps on each level.
+_EFFORT = {"fast": (2, 2), "balanced": (1, 3), "fine": (0, 4)}
+_COARSEST, _FINEST = 12, 32
+"""Levels are at least `_COARSEST` pixels on their short side, and none is skipped to go below `_FINEST`."""
+_SMALL = 2048
+"""Levels of up to this many pixels cost little, and take one more step."""
+_BLUR = 0.49
+"""The σ that a level is blurred by, in its own pixels."""
+_WINDOW = 1.5
+"""The σ of the window that one flow vector is fitted over, in a level's pixels."""
+_SMOOTH = 0.75
+"""The σ that the flow is smoothed by after each step, on its own grid."""
+_DAMPING = 0.08
+"""Steps are held back in windows with less gradient energy than this share of the level's mean."""
+_EDGE = 0.1
+"""Above this share of the mean energy, a pixel counts by its gradient, not its square: edges do not dominate."""
+
+
+@dataclass(frozen=True)
+class _Level:
+    """All that a level's steps need of the reference. Flows are solved on a grid of half the level's size."""
+
+    image: Tensor
+    """(B, C, h, w)."""
+    terms: Tensor
+    """(B, 3, C, h, w): the gradient and 1, times each pixel's weight."""
+    mean: Tensor
+    """(B, 2, C, h/2, w/2): the mean gradient in each window."""
+    inverse: Tensor
+    """(B, 2, 2, h/2, w/2): the inverse of each window's damped normal equations."""
+
+
+@no_autocast
+def optical_flow(
+    reference: Tensor,
+    image: Tensor,
+    *,
+    initial: Tensor | None = None,
+    mask: Tensor | None = None,
+    quality: Quality = "fast",
+    chunk: int | None = None,
+) -> Tensor:
+    """The flow (..., 2, H, W) for which `image(x + flow(x)) ≈ reference(x)`.
+
+    reference, image: (..., C, H, W), which broadcast. A single reference is prepared only once.
+    initial: a flow to start from, for motions beyond about an eighth of the image's side.
+    mask: boolean (..., 1, H, W), the reference's pixels to trust. The flow is continued across the rest.
+    quality: "fast" stops at a quarter of the resolution, "balanced" at half, and "fine" goes all the way.
+    chunk: how many pairs to work on at once. The default suits the device.
+    """
+    expect("reference", reference, "..., C, H, W")
+    expect("image", image, "..., C, H, W")
+    expect_same(3, reference=reference, image=image)
+    expect_mask("mask", mask, reference=reference)
+    if initial is not None:
+        expect("initial", initial, "..., 2, H, W")
+        expect_same(2, reference=reference, initial=initial)
+    if quality not in _EFFORT:
+        raise ValueError(f"quality is {quality!r}; expected one of {', '.join(map(repr, _EFFORT))}")
+    batch = leading(3, reference=reference, image=image, initial=initial, mask=mask)
+    if initial is not None:
+        image, seen = bwarp(image, initial)
+        rest = optical_flow(reference, image, mask=seen if mask is None else seen & mask, quality=quality, chunk=chunk)
+        return concat_flows(rest, initial)[0]
+
+    full, dtype = (reference.shape[-2], reference.shape[-1]), wide(reference, image)
+    halvings, steps = _EFFORT[quality]
+    sizes = _sizes(full, halvings)
+    own = leading(3, reference=reference, mask=mask)
+    own = own if math.prod(own) == 1 else batch
+    references, masks = flatten(reference, own), None if mask is None else flatten(mask, own)
+    shared = _prepare(references.to(dtype), masks, sizes) if len(references) == 1 else None
+
+    def solve(image: Tensor, reference: Tensor, mask: Tensor | None) -> list[Tensor]:
+        levels = shared or _prepare(reference.to(dtype), mask, sizes)
+        images = _pyramid(image.to(dtype), sizes)
+        flow = images[0].new_zeros(len(image), 2, *_half(sizes[-1]))
+        for level, image in zip(levels[::-1], images[::-1], strict=True):
+            flow = _refine(level, image, flow, steps + (math.prod(image.shape[-2:]) <= _SMALL))
+        return [flow / grid_scale(*full, flow)]
+
+    size = chunk_size(reference.shape[-3] * math.prod(sizes[0]), image.device, 1 << 16) if chunk is None else chunk
+    (coarse,) = in_chunks(solve, size, flatten(image, batch), references, masks)
+    return resample(coarse, full, 0).reshape(*batch, 2, *full).to(torch.promote_types(reference.dtype, image.dtype))
+
+
+def _half(size: Size) -> Size:
+    return (size[0] + 1) // 2, (size[1] + 1) // 2
+
+
+def _sizes(size: Size, halvings: int) -> list[Size]:
+    """The pyramid's sizes, finest first."""
+    for _ in range(halvings):
+        size = _half(size) if min(_half(size)) >= _FINEST else size
+    sizes = [size]
+    while min(_half(sizes[-1])) >= _COARSEST:
+        sizes.append(_half(sizes[-1]))
+    return sizes
+
+
+def _pyramid(image: Tensor, sizes: list[Size]) -> list[Tensor]:
+    levels = []
+    for size in sizes:
+        image = resample(image, size, _BLUR * max(image.shape[-1] / size[1], image.shape[-2] / size[0]))
+        levels.append(image)
+    return levels
+
+
+def _window(values: Tensor) -> Tensor:
+    return resample(values, _half((values.shape[-2], values.shape[-1])), _WINDOW)
+
+
+def _prepare(reference: Tensor, mask: Tensor | None, sizes: list[Size]) -> list[_Level]:
+    if mask is None:
+        return [_level(image, torch.ones_like(image[:1, :1])) for image in _pyramid(reference, sizes)]
+    # Masked pixels are left out of the blur. A level's pixel counts only if few of its own were masked.
+    pairs = zip(_pyramid(reference.where(mask, 0), sizes), _pyramid(mask.to(reference.dtype), sizes), strict=True)
+    return [_level(image / share.clamp_min(1e-3), share**8) for image, share in pairs]
+
+
+def _level(image: Tensor, weight: Tensor) -> _Level:
+    edged = F.pad(image, (1, 1, 1, 1), mode="replicate")
+    along, down = edged[..., 1:-1, 2:] - edged[..., 1:-1, :-2], edged[..., 2:, 1:-1] - edged[..., :-2, 1:-1]
+    gradient = torch.stack([along, down], 1) / 2
+    energy = _channel_sum(gradient[:, :1].square().addcmul(gradient[:, 1:], gradient[:, 1:]))
+    weight = weight * (energy + (_EDGE * (energy * weight).mean((2, 3), keepdim=True) + 1e-12)).rsqrt()
+    terms = torch.cat([gradient * weight[:, None], weight.expand_as(image)[:, None]], 1)
+    # Each window also fits a change of brightness, so its gradients count about their mean.
+    sums = _window(terms)
+    mean = sums[:, :2] / (sums[:, 2:] + 1e-6)
+    squares = _window(_channel_sum(terms[:, :2] * gradient)) - _channel_sum(sums[:, :2] * mean)
+    xy = _window(_channel_sum(terms[:, :1] * gradient[:, 1:])) - _channel_sum(sums[:, :1] * mean[:, 1:])
+    damping = _DAMPING * squares.mean((1, 2, 3), keepdim=True).abs() + 1e-5
+    xx, yy = (squares + damping).split(1, 1)
+    inverse = torch.cat([yy, -xy, -xy, xx], 1) / (xx * yy - xy * xy).maximum(damping.square())
+    return _Level(image, terms, mean, inverse.unflatten(1, (2, 2)))
+
+
+def _channel_sum(values: Tensor) -> Tensor:
+    return values[:, :, 0] if values.shape[2] == 1 else values.sum(2)
+
+
+def _refine(level: _Level, image: Tensor, flow: Tensor, steps: int) -> Tensor:
+    """Improve a flow, which is in the units of `sample_grid` so that it means the same on every level."""
+    size = (image.shape[-2], image.shape[-1])
+    scale = grid_scale(*size, image)
+    grid, sides = (pixel_grid(*size, image) + 0.5) * scale - 1, 2 / scale
+    flow, inverse = resample(flow, _half(size), 0), level.inverse * scale
+    for _ in range(steps):
+        points = resample(flow, size, 0).add_(grid)
+        # What has left the image says nothing, so its windows keep the flow that they have.
+        x, y = torch.addcmul(sides, points.abs(), sides, value=-1).clamp(0, 1).split(1, 1)
+        sums = _window(level.terms * ((level.image - sample_grid(image, points)) * x * y)[:, None])
+        pull = _channel_sum(sums[:, :2].addcmul(level.mean, sums[:, 2:], value=-1))
+        flow = flow.addcmul(inverse[:, 0], pull[:, :1]).addcmul_(inverse[:, 1], pull[:, 1:])
+        flow = resample(flow, _half(size), _SMOOTH)
+    return flow

@@ -1,0 +1,124 @@
+"""Gabor filters, densely or on a sparse grid. Their parameters are tensors, so they can be learnt."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from vvtorch.ops.contract import chunk_size, expect, expect_same, in_chunks, no_autocast, wide
+
+OCTAVE = 3 * math.sqrt(math.log(2) / 2) / math.pi
+"""σ over the wavelength for a bandwidth of one octave, about 0.56."""
+
+_REACH = 4.0
+"""Filters end this many σ from their centre."""
+_DIRECT = 96
+"""Up to this side, two matrix products beat the Fourier transform."""
+
+
+@no_autocast
+def gabor(image: Tensor, wavelength: Tensor, orientation: Tensor, sigma: Tensor | None = None) -> Tensor:
+    """Convolve (..., C, H, W) with F Gabor filters. Returns complex (..., C, F, H, W).
+
+    wavelength: (F,) pixels. orientation: (F,) radians; 0 is a wave along x, and π/2 one along y.
+    sigma: (F,) pixels, of the round Gaussian envelope, which sums to 1. The default spans one octave.
+    Each channel's mean is removed first and the border is padded with it, so brightness has no effect.
+    """
+    planes, bank = _prepare(image, wavelength, orientation, sigma)
+    height, width = image.shape[-2:]
+    if max(height, width) <= _DIRECT or image.is_meta:
+        x, y = (torch.arange(n, dtype=planes.dtype, device=planes.device) for n in (width, height))
+        responses = _by_products(planes, bank, x[None], y[None])
+    else:
+        responses = _by_transform(planes, bank)
+    return responses.reshape(*image.shape[:-2], *responses.shape[1:])
+
+
+@no_autocast
+def gabor_at(
+    image: Tensor, wavelength: Tensor, orientation: Tensor, x: Tensor, y: Tensor, sigma: Tensor | None = None
+) -> Tensor:
+    """`gabor`, computed only on the grid of columns x (w,) and rows y (h,). Returns complex (..., C, F, h, w).
+
+    The grid need not fall on pixels. With x (F, w) and y (F, h), each filter has its own.
+    """
+    planes, bank = _prepare(image, wavelength, orientation, sigma)
+    expect("x", x, "..., w")
+    expect("y", y, "..., h")
+    responses = _by_products(planes, bank, torch.atleast_2d(x.to(planes)), torch.atleast_2d(y.to(planes)))
+    return responses.reshape(*image.shape[:-2], *responses.shape[1:])
+
+
+def _prepare(image: Tensor, wavelength: Tensor, orientation: Tensor, sigma: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Planes (B, H, W) with no mean, and the bank (3, F, 1, 1): frequencies along x and y, and σ."""
+    expect("image", image, "..., C, H, W")
+    expect("wavelength", wavelength, "F")
+    expect("orientation", orientation, "F")
+    if sigma is not None:
+        expect("sigma", sigma, "F")
+    expect_same(1, wavelength=wavelength, orientation=orientation, sigma=sigma)
+    planes = image.to(wide(image)).flatten(0, -3)
+    wavelength, orientation = wavelength.to(planes), orientation.to(planes)
+    frequency = 2 * math.pi / wavelength
+    sigma = OCTAVE * wavelength if sigma is None else sigma.to(planes)
+    bank = torch.stack([frequency * orientation.cos(), frequency * orientation.sin(), sigma])
+    return planes - planes.mean((1, 2), keepdim=True), bank[..., None, None]
+
+
+def _taps(offset: Tensor, frequency: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
+    """A round Gabor filter is the product of two one-dimensional ones. This is one, as real and imaginary."""
+    # Lowering the envelope to end at zero keeps it continuous in σ, and keeps subnormal numbers out.
+    envelope = (offset / sigma).square().clamp_max(_REACH**2).mul(-0.5).exp() - math.exp(-(_REACH**2) / 2)
+    envelope = envelope.where(offset.abs() < _REACH * sigma, 0) / (sigma * _AREA)
+    phase = frequency * offset
+    return envelope * phase.cos(), envelope * phase.sin()
+
+
+_AREA = math.sqrt(2 * math.pi) * math.erf(_REACH / math.sqrt(2)) - 2 * _REACH * math.exp(-(_REACH**2) / 2)
+
+
+def _by_products(planes: Tensor, bank: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    (height, width), filters = planes.shape[1:], bank.shape[1]
+    rows, columns = y.shape[-1], x.shape[-1]
+    down = _taps(y[..., None] - torch.arange(height, device=y.device), bank[1], bank[2])
+    real, imaginary = _taps(x[:, None] - torch.arange(width, device=x.device)[:, None], bank[0], bank[2])
+    # Complex products written as real ones, laid out so that the result can be viewed as complex.
+    vertical = torch.stack(down, 2).view(filters, 1, 2 * rows, height)
+    horizontal = torch.cat([torch.stack([real, imaginary], -1), torch.stack([-imaginary, real], -1)], 1).flatten(2)
+
+    def filter_(part: Tensor) -> list[Tensor]:
+        halfway = (vertical @ part).view(filters, len(part) * rows, 2 * width)
+        return [torch.bmm(halfway, horizontal).view(filters, len(part), rows, columns, 2).transpose(0, 1)]
+
+    (responses,) = in_chunks(filter_, chunk_size(2 * filters * rows * width, planes.device, 1 << 19), planes)
+    return torch.view_as_complex(responses)
+
+
+def _fast_length(least: int) -> int:
+    """The first length from `least` on that is a power of two times a small, smooth number."""
+    return min(odd << max(0, math.ceil(math.log2(least / odd))) for odd in (1, 3, 5, 9, 15))
+
+
+def _by_transform(planes: Tensor, bank: Tensor) -> Tensor:
+    height, width = planes.shape[1:]
+    reach = math.ceil(_REACH * float(bank[2].detach().max()))
+    size = [_fast_length(side + min(reach, side)) for side in (height, width)]
+    spectra = []
+    for side, length, frequency in zip((height, width), size, (bank[1], bank[0]), strict=True):
+        offset = torch.fft.fftfreq(length, 1 / length, dtype=planes.dtype, device=planes.device).round()
+        spectra.append(torch.fft.fft(torch.complex(*_taps(offset, frequency, bank[2])) * (offset.abs() < side)))
+    down, along = spectra[0].mT / size[0], spectra[1] / size[1]
+
+    def filter_(part: Tensor) -> list[Tensor]:
+        if len(part) == 0:  # MKL refuses an empty batch.
+            return [down.new_zeros(0, len(down), height, width)]
+        spectrum = torch.fft.fft2(F.pad(part, (0, size[1] - width, 0, size[0] - height)))
+
+        def invert(down: Tensor, along: Tensor) -> list[Tensor]:
+            product = (spectrum * down[:, None]).mul_(along[:, None])
+            return [torch.fft.ifft2(product, norm="forward")[..., :height, :width]]
+
+        return [in_chunks(invert, chunk_size(spectrum.numel(), part.device), down, along)[0].transpose(0, 1)]
+
+    return in_chunks(filter_, chunk_size(size[0] * size[1] * len(down), planes.device), planes)[0]

@@ -1,0 +1,71 @@
+"""Gaussian blur and resizing as banded matrix products, which beat convolutions on one-channel images."""
+
+import functools
+import math
+
+import torch
+from torch import Tensor
+
+from vvtorch.ops.contract import expect, join, no_autocast, wide
+
+_BLOCK = 64
+"""Long axes are read in blocks of about this many pixels, which keeps the cost linear."""
+
+
+def _bands(before: int, after: int, sigma: float, dtype: torch.dtype, device: torch.device) -> list[tuple[int, Tensor]]:
+    """The matrix that takes `before` pixels to `after`, as blocks of (first pixel read, weights)."""
+    step, reach = before / after, 3.5 * sigma if sigma else 1.0
+    rows = after if before <= 2 * _BLOCK else max(1, round(_BLOCK / step))
+    bands = []
+    for start in range(0, after, rows):
+        stop = min(start + rows, after)
+        low = max(0, math.floor((start + 0.5) * step - 0.5 - reach))
+        high = min(before, math.ceil((stop - 0.5) * step - 0.5 + reach) + 1)
+        centres = (torch.arange(start, stop, dtype=dtype, device=device) + 0.5) * step - 0.5
+        distance = (centres[:, None] - torch.arange(low, high, dtype=dtype, device=device)).abs()
+        if sigma:
+            weights = (distance.square() / (-2 * sigma**2)).exp() * (distance <= max(reach, 0.501))
+        else:
+            weights = (1 - distance).clamp_min(0)
+        bands.append((low, weights / weights.sum(1, keepdim=True)))
+    return bands
+
+
+# Cached tensors outlive the call, so they must be fit for autograd whatever mode made them.
+_cached_bands = functools.lru_cache(512)(torch.inference_mode(False)(_bands))
+
+
+def _along(x: Tensor, axis: int, after: int, sigma: float) -> Tensor:
+    traced = torch.compiler.is_compiling() or type(x) is not Tensor
+    bands = (_bands if traced else _cached_bands)(x.shape[axis], after, sigma, x.dtype, x.device)
+    if len(bands) == 1 and bands[0][1].shape[1] == x.shape[axis]:
+        windows = [x]
+    else:
+        windows = [x.narrow(axis, low, weights.shape[1]) for low, weights in bands]
+    pairs = zip(windows, bands, strict=True)
+    if axis == -1:
+        return join([window @ weights.T for window, (_, weights) in pairs], -1)
+    return join([torch.bmm(weights.expand(len(x), -1, -1), window) for window, (_, weights) in pairs], -2)
+
+
+def resample(image: Tensor, size: tuple[int, int], sigma: float) -> Tensor:
+    """Read (..., H, W) on a grid of `size` through a Gaussian of `sigma` pixels, or linearly if that is 0.
+
+    The window is renormalised at the border. Nothing is checked.
+    """
+    planes = image.reshape(math.prod(image.shape[:-2]), *image.shape[-2:])
+    # The product along x is one large GEMM and the faster of the two, so it takes the larger share.
+    if size[0] <= image.shape[-2]:
+        planes = _along(_along(planes, -1, size[1], sigma), -2, size[0], sigma)
+    else:
+        planes = _along(_along(planes, -2, size[0], sigma), -1, size[1], sigma)
+    return planes.reshape(*image.shape[:-2], *size)
+
+
+@no_autocast
+def blur(image: Tensor, sigma: float, size: tuple[int, int] | None = None) -> Tensor:
+    """Gaussian blur of (..., C, H, W) by `sigma` pixels, read on a grid of `size` if one is given."""
+    expect("image", image, "..., C, H, W")
+    if not sigma >= 0.1:
+        raise ValueError(f"sigma is {sigma}; expected at least 0.1 pixels")
+    return resample(image.to(wide(image)), size or (image.shape[-2], image.shape[-1]), sigma).to(image.dtype)
