@@ -69,7 +69,14 @@ CASES = {
     "local_correlation": (lambda a, b: ops.local_correlation(a, b, 1.5), image, image),
     "gabor": (lambda x, w, o, s: ops.gabor(x, 4 * w, o, 2 * s), image, fixed(2), fixed(2), fixed(2)),
     "gabor_large": (lambda x, w, o: ops.gabor(x, 4 * w, o), large, fixed(2), fixed(2)),
-    "gabor_at": (lambda i, w, o, x, y: ops.gabor_at(i, 4 * w, o, 5 * x, 5 * y), image, fixed(2), fixed(2), fixed(3), fixed(2, 4)),
+    "gabor_at": (
+        lambda i, w, o, x, y: ops.gabor_at(i, 4 * w, o, 5 * x, 5 * y),
+        image,
+        fixed(2),
+        fixed(2),
+        fixed(3),
+        fixed(2, 4),
+    ),
     "gaussian_rbf": (lambda x, c, w: ops.gaussian_rbf(x, c, 3 * w), vectors, fixed(3, 7), fixed(3)),
 }
 
@@ -197,7 +204,10 @@ def test_the_work_does_not_grow_with_a_small_batch(case):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: ops.bwarp(image(1), flow(1).permute(0, 2, 3, 1)), r"flow has shape \(1, 9, 12, 2\); expected \(\.\.\., 2, H, W\)"),
+        (
+            lambda: ops.bwarp(image(1), flow(1).permute(0, 2, 3, 1)),
+            r"flow has shape \(1, 9, 12, 2\); expected \(\.\.\., 2, H, W\)",
+        ),
         (lambda: ops.fwarp(image(1)[..., :5], flow(1)), r"expected it to end in \(9, 5\), like image"),
         (lambda: ops.bwarp(image(2), flow(3)), "expected them to broadcast"),
         (lambda: ops.bwarp(image(1), flow(1), image(1)[:, :1]), "valid has dtype torch.float32; expected torch.bool"),

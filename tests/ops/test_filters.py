@@ -76,7 +76,10 @@ def test_correlate_agrees_with_opencv():
 @pytest.mark.parametrize("masks", [0, 1, 2])
 def test_masks_and_shifts_agree_with_a_plain_loop(shift, masks):
     probes, views = torch.rand(3, 2, 9, 11) + 5, torch.rand(4, 2, 9, 11)
-    probe_mask, view_mask = torch.rand(3, 1, 9, 11) < (0.7 if masks else 2), torch.rand(4, 1, 9, 11) < (0.7 if masks > 1 else 2)
+    probe_mask, view_mask = (
+        torch.rand(3, 1, 9, 11) < (0.7 if masks else 2),
+        torch.rand(4, 1, 9, 11) < (0.7 if masks > 1 else 2),
+    )
     expected, (x, y) = torch.full((3, 4), -1.0), grid((9, 11))
     for p, v, dy, dx in itertools.product(range(3), range(4), *[range(-shift, shift + 1)] * 2):
         view, mask = (value.roll((dy, dx), (-2, -1)) for value in (views[v], view_mask[v, 0]))
@@ -104,7 +107,9 @@ def test_flow_colours():
     flow = torch.tensor([[2.0, -2, 0, 1, 1], [0, 0, 0, 0, 0]])[:, None]
     valid = torch.tensor([[[True] * 4 + [False]]])
     expected = torch.tensor([[1.0, 0, 0], [0, 1, 1], [1, 1, 1], [1, 0.5, 0.5], [0, 0, 0]]).T[:, None]
-    assert_close(ops.flow_to_colour(torch.stack([flow, 50 * flow]), valid), expected.expand(2, -1, -1, -1), atol=1e-5, rtol=0)
+    assert_close(
+        ops.flow_to_colour(torch.stack([flow, 50 * flow]), valid), expected.expand(2, -1, -1, -1), atol=1e-5, rtol=0
+    )
 
 
 def test_an_arrow_runs_from_its_pixel_to_its_target():

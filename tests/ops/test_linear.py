@@ -28,7 +28,9 @@ def test_transfer_is_exact_for_a_linear_class():
 
 
 @pytest.mark.parametrize("ridge", [0.0, 0.7])
-@pytest.mark.parametrize("rows", [[0, 1, 2, 3], [0, 1, 1, 2, 0], list(range(16))], ids=["plain", "duplicates", "too_many"])
+@pytest.mark.parametrize(
+    "rows", [[0, 1, 2, 3], [0, 1, 1, 2, 0], list(range(16))], ids=["plain", "duplicates", "too_many"]
+)
 def test_fits_agree_with_numpy(rows, ridge):
     prototypes, novel, weights = randn(16, 12)[rows], randn(3, 12), randn(3, 12).clamp_min(0) + (randn(12) > -1)
     for given, each in ((None, [None] * 3), (weights, weights), (weights[0], [weights[0]] * 3)):

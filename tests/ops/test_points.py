@@ -29,7 +29,9 @@ def test_fits_agree_with_scikit_image_and_least_squares():
     a, b = source.cpu().numpy(), target.cpu().numpy()
     similarity = skimage.transform.estimate_transform("similarity", a, b).params[:2]
     assert_close(ops.fit_similarity(source, target), torch.tensor(similarity))
-    assert_close(ops.fit_affine(source, target), torch.tensor(np.linalg.lstsq(np.c_[a, np.ones(12)], b, rcond=None)[0].T))
+    assert_close(
+        ops.fit_affine(source, target), torch.tensor(np.linalg.lstsq(np.c_[a, np.ones(12)], b, rcond=None)[0].T)
+    )
 
 
 @pytest.mark.parametrize("fit", [ops.fit_similarity, ops.fit_affine])
@@ -76,8 +78,15 @@ def beier_neely(pixel, segments, targets, a=1.0, b=2.0, p=0.5):
 def test_segments_agree_with_a_plain_loop():
     segments = torch.rand(5, 2, 2, dtype=torch.float64) * 20
     targets = segments + torch.randn_like(segments)
-    expected = [beier_neely(p, segments.cpu().numpy(), targets.cpu().numpy()) for p in grid(SIZE).flatten(1).T.cpu().numpy()]
-    assert_close(ops.flow_from_segments(segments, targets, SIZE).flatten(1).T, torch.tensor(np.array(expected)), atol=1e-5, rtol=0)
+    expected = [
+        beier_neely(p, segments.cpu().numpy(), targets.cpu().numpy()) for p in grid(SIZE).flatten(1).T.cpu().numpy()
+    ]
+    assert_close(
+        ops.flow_from_segments(segments, targets, SIZE).flatten(1).T,
+        torch.tensor(np.array(expected)),
+        atol=1e-5,
+        rtol=0,
+    )
 
 
 def test_segments_reproduce_a_rigid_motion_and_a_point_shifts():

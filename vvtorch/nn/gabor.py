@@ -31,5 +31,7 @@ class GaborBank(nn.Module):
         wavelength, sigma = self.log_wavelength.exp(), self.log_sigma.exp()
         if self.stride == 1:
             return ops.gabor(image, wavelength, self.orientation, sigma)
-        y, x = ((torch.arange(n // self.stride, device=image.device) + 0.5) * self.stride - 0.5 for n in image.shape[-2:])
+        y, x = (
+            (torch.arange(n // self.stride, device=image.device) + 0.5) * self.stride - 0.5 for n in image.shape[-2:]
+        )
         return ops.gabor_at(image, wavelength, self.orientation, x, y, sigma)

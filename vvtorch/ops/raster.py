@@ -124,7 +124,9 @@ def _owners(ends: Tensor, start: int, count: int) -> Tensor:
 
 
 # As an operator of its own, the search has a fixed output shape for `torch.compile` and meta tensors.
-torch.library.define("vvtorch::rasterize", "(Tensor flow, Tensor depth, Tensor? valid, float stretch) -> (Tensor, Tensor)")
+torch.library.define(
+    "vvtorch::rasterize", "(Tensor flow, Tensor depth, Tensor? valid, float stretch) -> (Tensor, Tensor)"
+)
 torch.library.impl("vvtorch::rasterize", "default", _rasterize)
 torch.library.impl(
     "vvtorch::rasterize",

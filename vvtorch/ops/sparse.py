@@ -32,7 +32,9 @@ def flow_from_segments(
     along = line / length
     # Each segment moves the plane affinely: stretched along the segment, and not across it.
     stretch, turn = new_line / length - along, _normal(new_line / new_length - along)
-    linear = (stretch[..., None] * along[..., None, :] + turn[..., None] * _normal(along)[..., None, :]) * ~point[..., None]
+    linear = (stretch[..., None] * along[..., None, :] + turn[..., None] * _normal(along)[..., None, :]) * ~point[
+        ..., None
+    ]
     shift = new_start - start - (linear * start[..., None, :]).sum(-1)
     motions = torch.cat([linear, shift[..., None]], -1).flatten(-2).mT
 
@@ -63,7 +65,9 @@ def flow_from_points(reference: Tensor, target: Tensor, size: tuple[int, int], *
     terms = spline.solve(target - transform_points(affine, spline.points))
 
     def flow_at(pixels: Tensor) -> list[Tensor]:
-        flow = torch.einsum("...pn,...nc->...pc", spline.basis(pixels), terms) + transform_points(affine, pixels) - pixels
+        flow = (
+            torch.einsum("...pn,...nc->...pc", spline.basis(pixels), terms) + transform_points(affine, pixels) - pixels
+        )
         return [flow.movedim(-2, 0).to(reference.dtype)]
 
     return _on_grid(flow_at, size, spline.points, math.prod(batch))

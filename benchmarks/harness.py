@@ -1,0 +1,89 @@
+"""How every benchmark is timed and reported."""
+
+import ctypes
+import gc
+import os
+import platform
+import re
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+import cv2
+import torch
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The median seconds of a call, the interquartile range as a share of that, and its extra peak memory."""
+
+    seconds: float
+    spread: float
+    megabytes: float
+
+
+def use_cores(count: int) -> None:
+    """Give every library the same threads, and pin the process so that none can take more."""
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-count:])
+    torch.set_num_threads(count)
+    cv2.setNumThreads(count)
+
+
+def machine() -> dict[str, str | int]:
+    """The hardware and versions that a report was made with."""
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    wanted = ("torch", "numpy", "pillow", "oflibpytorch", "dlib-bin", "opencv-contrib-python-headless")
+    return {
+        "processor": processor[1] if processor else platform.machine(),
+        "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else "none",
+        "threads": torch.get_num_threads(),
+        "python": platform.python_version(),
+        **{d.name: d.version for d in metadata.distributions() if d.name.lower() in wanted},
+    }
+
+
+def race(calls: dict[str, Callable[[], object]], seconds: float = 1.0) -> dict[str, Timing]:
+    """Warm each call up, then time them in turn: at least three rounds, and for about `seconds`."""
+    for call in calls.values():
+        call()
+    memory = {name: _peak(call) for name, call in calls.items()}
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    deadline, rounds = time.perf_counter() + seconds, 0
+    while rounds < 3 or time.perf_counter() < deadline:
+        rounds += 1
+        for name, call in calls.items():
+            times[name].append(timed(call))
+    quartiles = {name: statistics.quantiles(taken, method="inclusive") for name, taken in times.items()}
+    return {
+        name: Timing(middle, (high - low) / middle, memory[name]) for name, (low, middle, high) in quartiles.items()
+    }
+
+
+def timed(call: Callable[[], object]) -> float:
+    """The seconds that one call takes, including the work that it queues on a GPU."""
+    start = time.perf_counter()
+    call()
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter() - start
+
+
+def _peak(call: Callable[[], object]) -> float:
+    """Megabytes that a call adds to the resident set at its highest, plus those that it takes on a GPU."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    on_gpu = torch.cuda.is_initialized()
+    if on_gpu:
+        torch.cuda.reset_peak_memory_stats()
+    before = high_water() + on_gpu * torch.cuda.memory_allocated() / 1e6
+    call()
+    return high_water() + on_gpu * torch.cuda.max_memory_allocated() / 1e6 - before
+
+
+def high_water() -> float:
+    """This process's peak resident megabytes."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1000

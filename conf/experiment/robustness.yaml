@@ -1,0 +1,4 @@
+# @package _global_
+# What each everyday flaw of a photo costs.
+protocols: [london]
+conditions: [clean, rolled, small, side_light, underexposed, jpeg_30, grey, clutter, in_12_megapixels]

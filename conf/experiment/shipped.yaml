@@ -1,0 +1,6 @@
+# @package _global_
+# vvtorch train experiment=shipped: the whole recipe of the shipped model. The backgrounds are Debian's
+# mate-backgrounds, lomiri-wallpapers-16.04 and plasma-workspace-wallpapers.
+backgrounds: [/usr/share/backgrounds, /usr/share/wallpapers]
+finder:
+  train: true

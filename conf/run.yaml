@@ -1,0 +1,13 @@
+# What every run shares.
+faces: ${oc.env:VVTORCH_FACES,null}  # The folder that holds london/, pointing04/ and orl/.
+model: null   # A model file. By default, the shipped one.
+device: null  # By default, CUDA if there is one.
+seed: 0
+
+hydra:
+  job:
+    name: vvtorch
+  run:
+    dir: outputs/${hydra.job.config_name}/${now:%Y-%m-%d_%H-%M-%S_%f}
+  sweep:
+    dir: outputs/${hydra.job.config_name}/${now:%Y-%m-%d_%H-%M-%S_%f}

@@ -1,0 +1,5 @@
+import sys
+
+from vvtorch.cli import main
+
+sys.exit(main())

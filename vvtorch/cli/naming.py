@@ -1,0 +1,102 @@
+"""`enroll` and `identify`."""
+
+import io
+import sys
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from tqdm import tqdm
+
+from vvtorch.cli.output import Line, as_json, counted, say, spreadsheet, table
+from vvtorch.data.folders import find_photos
+from vvtorch.devices import pick_device
+from vvtorch.errors import GalleryError, UnreadableError, UsageError
+from vvtorch.gallery.gallery import Enrolment, Gallery, Identification
+from vvtorch.gallery.store import clean_name
+from vvtorch.pictures import explain
+
+T = TypeVar("T")
+
+
+def enroll(args: Namespace) -> int:
+    """Enrol every photo that can be, and say what became of each."""
+    try:
+        name = None if args.name is None else clean_name(args.name)
+    except GalleryError as error:
+        raise UsageError(str(error)) from None
+    gallery = Gallery(args.gallery, args.model, pick_device(args.device))
+    named, tally = [(name or own, file) for own, file in _photos(args)], Counter[str]()
+    for (_, file), result in zip(named, _progress(gallery.enrolling(named), len(named)), strict=True):
+        tally[result.status] += 1
+        with tqdm.external_write_mode():
+            say(_report(file, result))
+    if len(named) > 1:
+        say(f"{counted(len(named), 'photo')}: " + ", ".join(f"{count} {status}" for status, count in tally.items()))
+    return int(tally["refused"] > 0)
+
+
+def _report(file: str, result: Enrolment) -> str:
+    if result.error:
+        return str(result.error) if str(result.error).startswith(file) else f"{file}: {result.error}"
+    done = {"enrolled": "enrolled", "added": "added another photo of", "unchanged": "already enrolled as"}[
+        result.status
+    ]
+    alike = f"; it also strongly matches {result.resembles.name}" if result.resembles else ""
+    return f"{file}: {done} {result.name}{alike}"
+
+
+def identify(args: Namespace) -> int:
+    """Print a line for each face, and for each photo with none."""
+    gallery = Gallery(args.gallery, args.model, pick_device(args.device))
+    gallery.store.version()
+    files, status = [file for _, file in _photos(args)], 0
+    _ = gallery.model  # A bad model file is reported before any heading is printed.
+    if args.json:
+        heading, format_line = "", as_json
+    elif args.csv:
+        heading, format_line = spreadsheet()
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
+    else:
+        heading, format_line = table(max(4, *map(len, files)), max([12, *map(len, gallery.people())]))
+    if args.explain:
+        args.explain.mkdir(0o700, parents=True, exist_ok=True)
+    print(heading, end="\n" * bool(heading))
+    results = gallery.identify_many(files, top=args.top, threshold=args.threshold, exhaustive=args.exhaustive)
+    for file, faces in zip(files, _progress(results, len(files)), strict=True):
+        with tqdm.external_write_mode():
+            print("\n".join(format_line(_line(file, face)) for face in faces))
+            if faces[0].status in ("unreadable", "no_face"):
+                say(str(faces[0].error or f"{file}: no face found"))
+        status |= faces[0].status == "unreadable"
+        if args.explain:
+            explain(gallery, file, faces, args.explain)
+    return status | bool(gallery.damaged())
+
+
+def _line(file: str, face: Identification) -> Line:
+    def rounded(value: float | None, digits: int) -> float | None:
+        return None if value is None else round(value, digits)
+
+    return {
+        "file": file,
+        "status": face.status,
+        "name": face.name,
+        "score": rounded(face.score, 3),
+        "candidates": [{"name": c.name, "score": round(c.score, 3)} for c in face.candidates],
+        "yaw": rounded(face.yaw, 1),
+        "pitch": rounded(face.pitch, 1),
+        "box": face.box and [round(edge, 1) for edge in face.box],
+    }
+
+
+def _photos(args: Namespace) -> list[tuple[str, str]]:
+    if not (photos := list(find_photos(args.paths))):
+        raise UnreadableError(f"{', '.join(args.paths)}: no photos found")
+    return photos
+
+
+def _progress(results: Iterable[T], total: int) -> Iterator[T]:
+    return iter(tqdm(results, total=total, unit="photo", disable=None, leave=False, delay=1))

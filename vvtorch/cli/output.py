@@ -1,0 +1,87 @@
+"""Text for people and for programs. Names and paths are users' text, and must stay text."""
+
+import csv
+import io
+import json
+import sys
+import unicodedata
+from collections.abc import Callable
+from typing import Any
+
+Line = dict[str, Any]
+"""One result, with the keys that `identify --json` prints."""
+
+
+def printable(text: str) -> str:
+    """Escape what would drive a terminal, break a line, or fail to encode."""
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
+
+
+def say(message: str) -> None:
+    """Print a one-line message on stderr."""
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 photo" and "2 photos"."""
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def padded(text: str, width: int) -> str:
+    """Printable text, padded to `width` terminal columns."""
+    text = printable(text)
+    columns = sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+    return text + " " * (width - columns)
+
+
+def as_json(line: Line) -> str:
+    """One line of JSON Lines."""
+    return json.dumps(line)
+
+
+def table(file_width: int, name_width: int) -> tuple[str, Callable[[Line], str]]:
+    """A heading, and the function that formats each line beneath it."""
+
+    def row(file: str, name: str, score: str, yaw: str, pitch: str, others: str) -> str:
+        return f"{padded(file, file_width)}  {padded(name, name_width)}  {score:>5}  {yaw:>4}  {pitch:>5}  {printable(others)}".rstrip()
+
+    def format_line(line: Line) -> str:
+        numbers = [
+            "" if line[key] is None else f"{line[key]:z.{digits}f}"
+            for key, digits in (("score", 1), ("yaw", 0), ("pitch", 0))
+        ]
+        others = ", ".join(f"{c['name']} {c['score']:z.1f}" for c in line["candidates"] if c["name"] != line["name"])
+        return row(
+            line["file"],
+            line["name"] or f"({line['status'].replace('_', ' ')})",
+            numbers[0],
+            numbers[1],
+            numbers[2],
+            others,
+        )
+
+    return row("file", "name", "score", "yaw", "pitch", "other candidates"), format_line
+
+
+def spreadsheet() -> tuple[str, Callable[[Line], str]]:
+    """The same for CSV. The byte-order mark makes Excel read it as UTF-8."""
+
+    def row(*cells: object) -> str:
+        text = io.StringIO()
+        csv.writer(text, lineterminator="").writerow([_inert(c) if isinstance(c, str) else c for c in cells])
+        return text.getvalue()
+
+    def format_line(line: Line) -> str:
+        best = line["candidates"][0]["name"] if line["candidates"] else None
+        cells = [line[key] for key in ("file", "status", "name", "score")]
+        return row(*cells, best, line["yaw"], line["pitch"], *(line["box"] or [None] * 4))
+
+    return "\ufeff" + row(
+        "file", "status", "name", "score", "closest", "yaw", "pitch", "x0", "y0", "x1", "y1"
+    ), format_line
+
+
+def _inert(cell: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    cell = printable(cell)
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -1,0 +1,35 @@
+"""`list` and `remove`, which need only the gallery's file and so start at once."""
+
+from argparse import Namespace
+
+from vvtorch.cli.output import as_json, counted, padded, say
+from vvtorch.errors import GalleryError
+from vvtorch.gallery.store import Store
+
+
+def list_people(args: Namespace) -> int:
+    """Print each name with its number of photos."""
+    people = Store(args.gallery).people()
+    width = max(map(len, people), default=0)
+    for name, photos in people.items():
+        print(
+            as_json({"name": name, "photos": photos})
+            if args.json
+            else f"{padded(name, width)}  {counted(photos, 'photo')}"
+        )
+    if not people:
+        say(f"{args.gallery}: nobody is enrolled")
+    return 0
+
+
+def remove(args: Namespace) -> int:
+    """Erase each name. One that is not there does not stop the others."""
+    store, status = Store(args.gallery), 0
+    store.version()
+    for name in dict.fromkeys(args.names):
+        try:
+            say(f"removed {counted(store.remove(name, args.photo), 'photo')} of {name}")
+        except GalleryError as error:
+            say(str(error))
+            status = 1
+    return status

@@ -1,0 +1,1 @@
+"""Decoding photos, and reading the face sets and their protocols."""

@@ -1,0 +1,1 @@
+"""Training and evaluation runs. Only this package imports Hydra."""

@@ -1,0 +1,48 @@
+"""Starting a Hydra run from the `vvtorch` command."""
+
+import importlib
+import os
+import random
+import sys
+from pathlib import Path
+from unittest import mock
+
+import hydra
+import torch
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException, InstantiationException
+from omegaconf import DictConfig
+from omegaconf.errors import OmegaConfBaseException
+
+from vvtorch.errors import DataError, UsageError
+
+_PACKAGE = Path(__file__).parents[1]
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+"""Inside the package once it is installed from a wheel, and beside it in a checkout."""
+
+_JOBS = {"train": "vvtorch.experiments.train", "eval": "vvtorch.experiments.evaluate"}
+
+
+def _run(config: DictConfig) -> None:
+    if config.faces is None:
+        raise UsageError("no face sets; give faces=DIR, or set VVTORCH_FACES")
+    if not Path(str(config.faces)).is_dir():
+        raise DataError(f"{config.faces}: no such folder of face sets")
+    random.seed(config.seed)
+    torch.manual_seed(config.seed)
+    run = HydraConfig.get()
+    importlib.import_module(_JOBS[run.job.config_name or ""]).run(config, Path(run.runtime.output_dir))
+
+
+def launch(job: str, arguments: list[str]) -> None:
+    """Run `train` or `eval` with Hydra's overrides and flags."""
+    main = hydra.main(str(CONF), job, version_base="1.3")(_run)
+    # Hydra reads only sys.argv. With HYDRA_FULL_ERROR it raises, where it would print a traceback and exit.
+    with (
+        mock.patch.object(sys, "argv", [f"vvtorch {job}", *arguments]),
+        mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
+    ):
+        try:
+            main()
+        except (HydraException, InstantiationException, OmegaConfBaseException) as error:
+            raise UsageError(" ".join(str(error).split("Config search path")[0].split())) from None

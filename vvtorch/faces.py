@@ -1,0 +1,91 @@
+"""Typed batches of faces, which is what the stages hand to each other."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from vvtorch import frames
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Tensors that share their first axis."""
+
+    def _tensors(self) -> list[Tensor]:
+        return [getattr(self, field.name) for field in dataclasses.fields(self)]
+
+    def __len__(self) -> int:
+        return len(self._tensors()[0])
+
+    def __getitem__(self, index: Any) -> Self:
+        """Some of the items, still as a batch."""
+        index = [index] if isinstance(index, int) else index
+        return type(self)(*(value[index] for value in self._tensors()))
+
+    def to(self, device: torch.device | str) -> Self:
+        """The same batch on another device."""
+        return type(self)(*(value.to(device) for value in self._tensors()))
+
+    @classmethod
+    def cat(cls, batches: Sequence[Self]) -> Self:
+        """One batch from several."""
+        return cls(*map(torch.cat, zip(*(batch._tensors() for batch in batches), strict=True)))
+
+
+@dataclass(frozen=True)
+class Detections(Batch):
+    """The faces in a batch of photos, in the order of the photos, and largest first within each."""
+
+    photo: Tensor
+    """(N,): the index of each face's photo."""
+    landmarks: Tensor
+    """(N, POINTS, 3): x, y and depth, in that photo's pixels."""
+    confidence: Tensor
+    """(N,): the log odds that it is a face."""
+
+    @property
+    def frame(self) -> Tensor:
+        """(N, 4): centre, size and roll; see `vvtorch.frames`."""
+        return frames.frame_of(self.landmarks)
+
+    @property
+    def pose(self) -> Tensor:
+        """(N, 2): yaw and pitch, in degrees."""
+        return frames.pose_of(self.landmarks)
+
+    @property
+    def box(self) -> Tensor:
+        """(N, 4): x0, y0, x1, y1, from the forehead to the chin. It can pass the photo's edges."""
+        return torch.cat(self.landmarks[..., :2].aminmax(dim=1), 1)
+
+
+@dataclass(frozen=True)
+class Faces(Batch):
+    """Upright square crops, with one face in each. A virtual view is one too."""
+
+    image: Tensor
+    """(N, C, S, S)."""
+    valid: Tensor
+    """(N, 1, S, S): the pixels that were seen."""
+    landmarks: Tensor
+    """(N, POINTS, 3), in the crop's pixels."""
+    pose: Tensor
+    """(N, 2): yaw and pitch, in degrees."""
+
+
+@dataclass(frozen=True)
+class Vectorized(Batch):
+    """Faces in correspondence with one reference (Beymer & Poggio, §2)."""
+
+    shape: Tensor
+    """(N, 2, h, w): where in its crop each point of the reference lies, in the crop's pixels."""
+    texture: Tensor
+    """(N, C, H, W): the crop, warped to the reference's shape."""
+    seen: Tensor
+    """(N, 1, h, w): from 0 where the surface is hidden or off the photo, to 1 where it faces the camera."""
+    pose: Tensor
+    """(N, 2): the yaw and pitch of the crop."""

@@ -1,0 +1,124 @@
+"""The whole pipeline as one module: find, vectorize, describe, compare."""
+
+import hashlib
+import itertools
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from vvtorch.errors import FaceError, ModelError
+from vvtorch.faces import Faces
+from vvtorch.nn.finder import Finder
+from vvtorch.nn.prior import Prior
+from vvtorch.nn.pyramid import Pyramid, to_grey
+from vvtorch.ops.contract import chunk_size, expect
+from vvtorch.recognition import PatchRecognizer, Threshold
+from vvtorch.synthesis import ParallelDeformation, pose_grid
+
+FORMAT = "vvtorch-model-1"
+SHIPPED = Path(__file__).parent / "weights" / "default.safetensors"
+
+Photos = Tensor | Sequence[Tensor]
+"""Grey or RGB floats in [0, 1]: a batch (B, C, H, W), or a list of (C, H, W) of any sizes."""
+
+
+class Model(nn.Module):
+    """Scores whole photos against each other. `vvtorch.pretrained()` gives the one that ships."""
+
+    def __init__(self, finder: Finder, prior: Prior, recognizer: PatchRecognizer, threshold: Threshold) -> None:
+        super().__init__()
+        self.finder, self.prior, self.recognizer, self.threshold = finder, prior, recognizer, threshold
+
+    def forward(self, probes: Photos, enrolled: Photos) -> Tensor:
+        """(P, E): how alike the largest face in each probe is to that in each enrolled photo."""
+        return self.recognizer.compare(self.describe(probes, "probes"), self.describe(enrolled, "enrolled"))
+
+    def describe(self, photos: Photos, name: str = "photos") -> Tensor:
+        """(N, D): a row for the largest face in each photo, for `recognizer.compare`."""
+        rows = [self.recognizer.describe(faces) for faces in self._faces(photos, name, colour=False)]
+        return torch.cat(rows) if rows else self.prior.turning.new_zeros(0, self.recognizer.width)
+
+    def views(self, photos: Photos, poses: Tensor | None = None, pixels: int = 256) -> Faces:
+        """Virtual views of the largest face in each photo, at `poses` (V, 2) or else on the paper's 5×3 grid."""
+        synthesizer = ParallelDeformation(self.prior, pixels)
+        batches = self._faces(photos, "photos", colour=True, pixels=pixels * 3 // 2, span=1.5 * Prior.SPAN)
+        return Faces.cat([synthesizer(faces, pose_grid() if poses is None else poses) for faces in batches])
+
+    def _faces(self, photos: Photos, name: str, *, colour: bool, **crop: float) -> Iterator[Faces]:
+        """The largest face in each photo, a few photos of one size at a time."""
+        done = 0
+        for batch in _batches(photos, name):
+            batch = batch.to(self.prior.turning.dtype)
+            grey = Pyramid(to_grey(batch))
+            found = self.finder(grey)
+            counts = found.photo.bincount(minlength=len(batch))
+            if not counts.all():
+                raise FaceError(f"{name}[{done + int(counts.argmin())}]: no face found")
+            yield (Pyramid(batch) if colour else grey).faces(found[counts.cumsum(0) - counts], **crop)  # type: ignore[arg-type]
+            done += len(batch)
+
+    def fingerprint(self) -> str:
+        """Changes whenever the rows that `describe` gives would."""
+        return _digest(self.state_dict())[:32]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a safetensors file, whole or not at all. Large tensors are kept in half precision."""
+        state = {k: (v.half() if v.numel() > 50_000 else v).cpu().contiguous() for k, v in self.state_dict().items()}
+        with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
+            draft = Path(folder, "model")
+            draft.write_bytes(safetensors.torch.save(state, {"format": FORMAT, "sha256": _digest(state)}))
+            draft.replace(path)
+
+
+def pretrained(path: str | os.PathLike[str] | None = None) -> Model:
+    """The model that ships with vvtorch, or the one that `vvtorch train` wrote to `path`. It is on the CPU."""
+    path = Path(path or SHIPPED)
+    if not path.is_file():
+        raise ModelError(f"{path}: no such model file")
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            marks = file.metadata() or {}
+            if marks.get("format") != FORMAT:
+                raise ModelError(f"{path}: not a model that this vvtorch reads; expected the format {FORMAT}")
+            state = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        if marks.get("sha256") != _digest(state):
+            raise ModelError(f"{path}: the model file is damaged")
+        with torch.random.fork_rng(devices=[]), torch.device("cpu"):
+            prior = Prior()
+            prior.turning = state["prior.turning"]
+            model = Model(Finder(), prior, PatchRecognizer(prior.reference), Threshold())
+        model.load_state_dict(state)
+    except (safetensors.SafetensorError, OSError, KeyError, RuntimeError) as error:
+        raise ModelError(f"{path}: not a vvtorch model, or damaged ({str(error).splitlines()[0]})") from None
+    return model.eval()
+
+
+def _digest(state: dict[str, Tensor]) -> str:
+    digest = hashlib.sha256(FORMAT.encode())
+    for key, value in sorted(state.items()):
+        digest.update(key.encode() + value.detach().cpu().flatten().view(torch.uint8).numpy().tobytes())
+    return digest.hexdigest()
+
+
+def _batches(photos: Photos, name: str) -> Iterator[Tensor]:
+    if isinstance(photos, Tensor):
+        expect(name, photos, "..., C, H, W")
+        runs = [photos.reshape(-1, *photos.shape[-3:])] if photos.numel() else []
+    else:
+        for index, photo in enumerate(photos):
+            expect(f"{name}[{index}]", photo, "C, H, W")
+        runs = [torch.stack(list(run)) for _, run in itertools.groupby(photos, lambda photo: photo.shape)]
+    for run in runs:
+        if run.shape[1] not in (1, 3):
+            raise ValueError(f"{name} has shape {tuple(run.shape)}; expected (B, C, H, W) with 1 or 3 channels")
+        for batch in run.split(chunk_size(run.shape[-2:].numel(), run.device, 1 << 22)):
+            low, high = batch.detach().aminmax()
+            if not -0.25 <= low <= high <= 1.25:
+                raise ValueError(f"{name} runs from {low:g} to {high:g}; expected the range [0, 1]")
+            yield batch

@@ -1,0 +1,65 @@
+"""The first half of the finder: a small convolutional net that proposes frames on one pyramid level."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from vvtorch import ops
+from vvtorch.ops.contract import wide
+
+
+def log_light(grey: Tensor) -> Tensor:
+    """Grey levels on a scale where a change of exposure is close to an offset."""
+    return (grey.clamp_min(0) + 0.03).log()
+
+
+class Residual(nn.Module):
+    """x + conv(x), rectified."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(channels, channels, 3, padding=1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.conv(x) + x).relu_()
+
+
+class Detector(nn.Module):
+    """Scores every 8×8 cell for a face of `SIZES` pixels centred near it, and gives that face's frame."""
+
+    STRIDE = 8
+    SIZES = (20.0, 48.0)
+    _TYPICAL = 32.0
+
+    def __init__(self, channels: int = 32) -> None:
+        super().__init__()
+        self.edges = nn.Parameter(torch.randn(channels, 1, 8, 8) / 8)
+        self.body = nn.Sequential(
+            nn.Conv2d(channels, channels, 3, stride=2, padding=1),
+            nn.ReLU(inplace=True),
+            *(Residual(channels) for _ in range(3)),
+        )
+        self.head = nn.Linear(channels, 5)
+
+    def forward(self, grey: Tensor) -> tuple[Tensor, Tensor]:
+        """(B, 1, H, W) to logits (B, h, w) and frames (B, h, w, 4), in the pixels of `grey`."""
+        # Filters with no mean, divided by their own energy, see neither exposure nor contrast.
+        kernel = self.edges - self.edges.mean((2, 3), keepdim=True)
+        padded = F.pad(log_light(grey), (4, 4, 4, 4), mode="replicate")
+        edges = F.conv2d(channels_last(padded), channels_last(kernel), stride=4).permute(0, 2, 3, 1)
+        energy = torch.linalg.vector_norm(edges, dim=-1, keepdim=True)
+        edges = (edges * (4 / (energy + 0.5))).relu_()
+        out = self.head(self.body(edges.permute(0, 3, 1, 2)).permute(0, 2, 3, 1))
+        out = out.to(wide(grey))
+        centre = self.cells(out) + self.STRIDE * out[..., 1:3]
+        size = self._TYPICAL * (out[..., 3:4] / 2).clamp(-1, 1).exp()
+        return out[..., 0], torch.cat([centre, size, out[..., 4:] / 2], -1)
+
+    def cells(self, out: Tensor) -> Tensor:
+        """(h, w, 2): the centre of each cell of an output (B, h, w, ...), in the input's pixels."""
+        return ops.pixel_grid(out.shape[1], out.shape[2], out).permute(1, 2, 0) * self.STRIDE - 0.5
+
+
+def channels_last(x: Tensor) -> Tensor:
+    """One-channel (B, 1, H, W) with strides that make a convolution answer channels-last, its fast layout."""
+    return x.squeeze(1).unsqueeze(-1).permute(0, 3, 1, 2)

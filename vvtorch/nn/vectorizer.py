@@ -1,0 +1,80 @@
+"""From faces with landmarks to shape and texture (Beymer & Poggio, §2)."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from vvtorch import frames, ops
+from vvtorch.faces import Faces, Vectorized
+from vvtorch.ops.contract import no_autocast
+from vvtorch.ops.resample import resample
+
+_MESH = frames.LEFT_IRIS
+"""Landmarks from here on are the irises, which move with the gaze and so must not bend the face."""
+
+
+def control_points(landmarks: Tensor) -> Tensor:
+    """(..., N, 3): the mesh of an upright face, and two rings that hold the picture still around its head.
+
+    A head turns about the point between its ears, and its outline hardly moves as it does.
+    """
+    angle = torch.arange(16, device=landmarks.device, dtype=landmarks.dtype) * (math.pi / 8)
+    x, y = angle.cos(), angle.sin()
+    square = 1.3 / x.abs().maximum(y.abs())
+    rings = torch.stack(
+        [torch.cat([0.8 * x, square * x]), torch.cat([1.02 * y, square * y]), x.new_full((32,), 0.2)], 1
+    )
+    size = frames.frame_of(landmarks)[..., 2, None, None]
+    return torch.cat([landmarks[..., :_MESH, :], frames.pivot(landmarks)[..., None, :] + size * rings], -2)
+
+
+class Vectorizer(nn.Module):
+    """Warps faces to a `reference` shape (POINTS, 3), by a thin-plate spline through their landmarks.
+
+    The texture is `pixels` square and `span` face units wide. Shape is kept at half that resolution.
+    """
+
+    spline: Tensor
+    margin: Tensor
+
+    def __init__(self, reference: Tensor, pixels: int, span: float, smoothing: float = 0.003) -> None:
+        super().__init__()
+        self.pixels, self.span = pixels, span
+        grid, points = frames.unit_grid(pixels // 2, span, reference).flatten(1).T, control_points(reference)[:, :2]
+        # The reference never changes, so the spline is one matrix for every face.
+        self.register_buffer("spline", ops.spline_weights(points, grid, smoothing=smoothing), persistent=False)
+        angle = torch.arange(64, device=grid.device) * (2 * math.pi / 64)
+        outward = torch.stack([angle.cos(), angle.sin()]).to(grid)
+        margin = ((points[:_MESH] @ outward).amax(0) - grid @ outward).amin(1)
+        # How far inside the face's outline each point of the grid is, in face units.
+        self.register_buffer("margin", margin.view(1, pixels // 2, pixels // 2), persistent=False)
+
+    @no_autocast
+    def spread(self, landmarks: Tensor, axes: int = 2) -> Tensor:
+        """Dense shape (..., axes, h, w) from landmarks (..., POINTS, 3). The third axis is depth."""
+        points = control_points(landmarks)[..., :axes].mT.contiguous()
+        return (points @ self.spline.T).unflatten(-1, self.margin.shape[1:])
+
+    @no_autocast
+    def enlarge(self, field: Tensor) -> Tensor:
+        """A field on the shape's grid, at the texture's resolution."""
+        return resample(field, (self.pixels, self.pixels), 0)
+
+    def forward(self, faces: Faces) -> Vectorized:
+        shape = self.spread(faces.landmarks)
+        (x_down, y_down), (x_along, y_along) = (slope.split(1, 1) for slope in torch.gradient(shape, dim=(2, 3)))
+        # The warp's Jacobian is how much of the photo each piece of surface was given: none, if it is hidden.
+        cell = frames.frame_of(faces.landmarks)[:, 2, None, None, None] * self.span / shape.shape[-1]
+        facing = ((x_along * y_down - x_down * y_along) / cell.square()).clamp(0, 1)
+        seen = facing * ops.sample(faces.valid.to(shape.dtype), shape, padding="zeros")
+        return Vectorized(shape, ops.sample(faces.image, self.enlarge(shape)), seen, faces.pose)
+
+    def render(self, texture: Tensor, landmarks: Tensor, valid: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The way back: push textures (..., C, H, W) to landmarks in their pixels, nearest surface in front."""
+        shape = self.enlarge(self.spread(landmarks, axes=3))
+        grid = ops.pixel_grid(self.pixels, self.pixels, shape)
+        # The picture's border stays where it is, so that no gap opens along it.
+        held = (torch.minimum(grid, self.pixels - 1 - grid) * (16 / self.pixels)).clamp_max(1)
+        flow = (shape[..., :2, :, :] - grid) * held
+        return ops.fwarp(texture, flow, valid, depth=shape[..., 2:, :, :])

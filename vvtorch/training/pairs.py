@@ -1,0 +1,78 @@
+"""Pairs of half-faces of one person, most of whom are made up from two prototypes."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from vvtorch import ops
+from vvtorch.data.prototypes import Prototypes
+from vvtorch.faces import Batch
+from vvtorch.recognition.descriptor import HEIGHT, WIDTH
+from vvtorch.training.chance import coin, smooth_noise, uniform
+
+
+@dataclass(frozen=True)
+class Halves(Batch):
+    """Sittings of the prototypes, as `PatchRecognizer.halves` gives them, in half precision."""
+
+    photo: Tensor
+    """(N,): which prototype photo each was made from."""
+    halves: Tensor
+    seen: Tensor
+    yaw: Tensor
+
+
+def _noise(n: int, channels: int, cells: int) -> Tensor:
+    return smooth_noise(n, channels, cells, HEIGHT)[..., :WIDTH]
+
+
+def _blotches(n: int, most: float) -> Tensor:
+    return (0.15 * _noise(n, 1, 30) + 0.3 * _noise(n, 1, 11)) * uniform(n, 0, most)
+
+
+class Pairs:
+    """Textures are in correspondence, so a blend of two people at one pose is a third person at that pose."""
+
+    def __init__(self, prototypes: Prototypes, bank: Halves) -> None:
+        self.bank, records = bank, prototypes.records
+        takes = sorted({(r.set, r.series or 0, r.yaw or 0, r.pitch or 0, r.expression or "") for r in records})
+        take = torch.tensor(
+            [takes.index((r.set, r.series or 0, r.yaw or 0, r.pitch or 0, r.expression or "")) for r in records]
+        )
+        self.person, self.take = prototypes.person[bank.photo], take[bank.photo]
+        # The sittings of each person at each take: a pose, an expression and a day.
+        key = self.person * len(takes) + self.take
+        self.order = key.argsort(stable=True)
+        self.count = key.bincount(minlength=(int(self.person.max()) + 1) * len(takes)).view(-1, len(takes))
+        self.start = self.count.flatten().cumsum(0).view_as(self.count) - self.count
+        self.odds = torch.tensor(
+            [1.0 if abs(yaw) <= 45 and abs(pitch) <= 30 else 0.25 for _, _, yaw, pitch, _ in takes]
+        )
+        self.has = (self.count > 0).float()
+        self.peers = self.has @ self.has.T > 0  # The people of one set.
+
+    def draw(self, n: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Halves and `seen`, each (2, N, 1, h, w), of N people twice over; and which people share a set (N, N)."""
+        present = self.has.any(1).nonzero()[:, 0]
+        first = present[torch.randperm(len(present))].repeat(n)[:n]
+        second = torch.multinomial(self.peers[first].float(), 1)[:, 0]
+        # What makes the person is drawn once, and what makes the photo is drawn for each of the two.
+        blend = (coin(n, 0.65) * uniform(n, 0.1, 0.5) * (1 + 0.6 * _noise(n, 1, 5))).clamp(0, 1)
+        shape = ops.pixel_grid(HEIGHT, WIDTH, blend) + (_noise(n, 2, 8) + 0.5 * _noise(n, 2, 20)) * uniform(n, 0, 1.3)
+        marks = _blotches(n, 0.4)
+        contrast, usual_side = 0.1 * _noise(n, 1, 7), torch.randint(2, (n,))
+        halves, seen = [], []
+        for _ in range(2):
+            take = torch.multinomial(self.has[first] * self.has[second] * self.odds, 1)[:, 0]
+            one, other = self._sitting(first, take), self._sitting(second, take)
+            yaw = self.bank.yaw[one]
+            side = torch.where((yaw.abs() > 15) & (torch.rand(n) < 0.75), (yaw > 0).long(), usual_side)
+            texture = self.bank.halves[one, side].float().lerp(self.bank.halves[other, side].float(), blend)
+            texture = texture * (contrast + 0.2 * _noise(n, 1, 4)).exp() / (1 - 1.2 * blend * (1 - blend)).sqrt()
+            halves.append(ops.sample(texture + marks + _blotches(n, 0.8), shape + 0.6 * _noise(n, 2, 4)))
+            seen.append(self.bank.seen[one, side].float())
+        return torch.stack(halves), torch.stack(seen), self.peers[first][:, first]
+
+    def _sitting(self, person: Tensor, take: Tensor) -> Tensor:
+        return self.order[self.start[person, take] + (torch.rand(len(person)) * self.count[person, take]).long()]

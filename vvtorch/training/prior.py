@@ -1,0 +1,61 @@
+"""Fitting the prior."""
+
+import torch
+from torch import Tensor
+
+from vvtorch import frames, ops
+from vvtorch.data.images import read_image
+from vvtorch.data.prototypes import Prototypes
+from vvtorch.faces import Detections
+from vvtorch.nn.prior import Prior, pose_terms
+from vvtorch.nn.pyramid import Pyramid
+from vvtorch.nn.vectorizer import Vectorizer
+from vvtorch.training.scenes import mirror_order
+
+
+def fit_prior(prototypes: Prototypes) -> Prior:
+    """Learn how faces turn from each prototype's changes of pose, and how they differ from frontal photos."""
+    prior = Prior()
+    prior.twin = mirror_order(prototypes)
+    shapes = frames.upright(prototypes.landmarks)
+    smiling = torch.tensor([record.expression != "neutral" for record in prototypes.records])
+    sitter = (prototypes.person * 2 + smiling).unique(return_inverse=True)[1]
+
+    # Every photo also counts mirrored, as another sitter, which makes the prior symmetric.
+    both = torch.cat([shapes, frames.mirrored(shapes, prior.twin)])
+    sitter = torch.cat([sitter, sitter + sitter.max() + 1])
+    terms, values = pose_terms(frames.pose_of(both))[:, 1:], both.flatten(1)
+    # Only differences within a sitter count, so that who was photographed at a pose is not learnt as turning.
+    weight = sitter.bincount()[sitter, None] ** -0.25
+    change, moved = ((x - _means(x, sitter)[sitter]) * weight for x in (terms, values))
+    turning = ops.coefficients(moved.T, change.T, ridge=1e-3).T
+    standard = _means(values - terms @ turning, sitter)[_means(smiling.repeat(2)[:, None].float(), sitter)[:, 0] == 0]
+    prior.turning = torch.cat([standard.mean(0, keepdim=True), turning]).view_as(prior.turning)
+    prior.shape_axes = _axes(standard).view_as(prior.shape_axes)
+
+    textures = _textures(prototypes[(prototypes.pose == 0).all(1) & ~smiling], prior)
+    textures = torch.cat([textures, textures.flip(-1)])
+    prior.mean_texture, prior.texture_axes = textures.mean(0), _axes(textures.flatten(1)).view_as(prior.texture_axes)
+    return prior
+
+
+def _means(values: Tensor, group: Tensor) -> Tensor:
+    counts = group.bincount()
+    return values.new_zeros(len(counts), values.shape[1]).index_add_(0, group, values) / counts[:, None]
+
+
+def _axes(vectors: Tensor) -> Tensor:
+    """The leading principal axes, one standard deviation long. They are too few to rebuild anybody's photo."""
+    _, spread, axes = torch.linalg.svd(vectors - vectors.mean(0), full_matrices=False)
+    scaled = (axes * spread[:, None] / len(vectors) ** 0.5)[: min(Prior.COMPONENTS, len(vectors) // 8)]
+    return torch.nn.functional.pad(scaled, (0, 0, 0, Prior.COMPONENTS - len(scaled)))
+
+
+def _textures(frontal: Prototypes, prior: Prior) -> Tensor:
+    vectorizer = Vectorizer(prior.reference, Prior.PIXELS, Prior.SPAN)
+    textures = []
+    for record, landmarks in zip(frontal.records, frontal.landmarks, strict=True):
+        found = Detections(torch.zeros(1, dtype=torch.long), landmarks[None], torch.zeros(1))
+        faces = Pyramid(read_image(frontal.root / record.file)[None]).faces(found, 256, 3.0)
+        textures.append(vectorizer(faces).texture)
+    return torch.cat(textures)
