@@ -27,6 +27,9 @@ use_cores(args.threads)
 report: dict[str, object] = {"machine": machine()}
 print(report["machine"])
 for suite in args.suites or SUITES:
+    if suite != "ops" and args.faces is None:
+        print(f"{suite}: skipped, as it needs the face sets; give --faces, or set VVTORCH_FACES")
+        continue
     report[suite] = rows = []
     for row in importlib.import_module(f"benchmarks.{suite}").run(args.device, args.faces, args.only):
         rows.append(row)

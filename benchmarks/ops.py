@@ -81,7 +81,9 @@ def _optical_flow(count: int, side: int, faces: Path | None) -> Contest:
         return lambda: [solver.calc(a, b, None) for a, b in zip(first, second, strict=True)]  # type: ignore[call-overload]
 
     peers = {f"DIS {name}": dis(preset) for preset, name in enumerate(("ultrafast", "fast", "medium"))}
-    variants = {f"vvtorch {q}": functools.partial(ops.optical_flow, quality=q) for q in ("balanced", "fine")}
+    variants: dict[str, Any] = {
+        f"vvtorch {q}": functools.partial(ops.optical_flow, quality=q) for q in ("balanced", "fine")
+    }
     return Contest(
         ops.optical_flow, (pair[0] / 255, pair[1] / 255), lambda f: _distance(f, flow), peers, variants=variants
     )

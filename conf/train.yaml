@@ -15,8 +15,8 @@ finder:
 
 recognizer:
   sittings: 24000  # Degraded copies of the prototypes' photos.
-  steps: 6000
+  steps: 4000
   batch: 48
 
 threshold:
-  steps: 4000    # For the second recognizer, which leaves people out to serve as strangers.
+  steps: 1500    # For the second recognizer, which leaves people out to serve as strangers.

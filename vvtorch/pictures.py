@@ -41,7 +41,7 @@ def sheet(images: Tensor, columns: int, captions: Sequence[str] = (), title: str
     page = Image.new("RGB", (columns * width + _GAP, top + rows * height), "white")
     draw, font = ImageDraw.Draw(page), ImageFont.load_default(16)
     draw.text((_GAP, _GAP), title, "black", font)
-    for index, (image, caption) in enumerate(itertools.zip_longest(images, captions, fillvalue="")):
+    for index, (image, caption) in enumerate(zip(images, captions or [""] * len(images), strict=True)):
         x, y = _GAP + index % columns * width, top + index // columns * height
         page.paste(decode(image.clamp(0, 1), colour=True).image, (x, y))
         draw.text((x, y + images.shape[-2] + 2), caption, "black", font)
@@ -63,9 +63,9 @@ def explain(gallery: Gallery, file: str, faces: list[Identification], folder: Pa
             continue
         frame = [value / picture.scale for value in face.frame[:3]] + face.frame[3:]
         sources = (picture, frame), (open_crop(stored, colour=True), stored.frame)
-        probe, enrolled = (face_in(model, *source) for source in sources)
-        shown, view = (turn(face_in(model, *source, **wide), probe.pose)[:, 0] for source in sources)
-        agreement = model.recognizer.agreement(probe, enrolled)
+        probe, enrolled = (face_in(model, photo, where) for photo, where in sources)
+        shown, view = (turn(face_in(model, photo, where, **wide), probe.pose)[:, 0] for photo, where in sources)
+        agreement = model.recognizer.agreement(*map(model.recognizer.describe, (probe, enrolled)))
         # The map is on the recognizer's texture. Widen it to the views' own, and turn it like the face.
         margin = round(pixels * (1 - model.recognizer.vectorizer.span / Prior.SPAN) / 2)
         agreement = F.pad(F.interpolate(agreement, pixels - 2 * margin, mode="bilinear"), [margin] * 4)
@@ -73,7 +73,7 @@ def explain(gallery: Gallery, file: str, faces: list[Identification], folder: Pa
         tint = torch.cat([-agreement, agreement, -agreement.abs()], 1) * 0.6
         tiles = torch.cat([on_backdrop(shown), on_backdrop(view), on_backdrop(shown).mean(1, keepdim=True) + tint])
         captions = ["the face", f"{best.name}, turned alike", "green: agree, red: differ"]
-        title = f"{face.status}: score {best.score:.1f}, needed {face.threshold:.1f}"
+        title = f"{face.status}: score {best.score:.2f}, needed {face.threshold:.2f}"
         _save_new(sheet(tiles, 3, captions, title), folder, re.sub(r"[^\w-]+", "_", Path(file).stem)[:50])
 
 

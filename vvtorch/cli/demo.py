@@ -37,9 +37,8 @@ def demo(args: Namespace) -> int:
     print(f"Enrolled {len(_NAMES)} synthetic people from one frontal picture each, then showed them turned.\n")
     print("shown        yaw  pitch  answer    score  needed")
     for truth, (yaw, pitch), result, answer in zip(truths, _POSES, results, answers, strict=True):
-        print(
-            f"{truth or 'a stranger':<11} {yaw:4.0f} {pitch:6.0f}  {answer:<8} {result.score or 0:6.1f} {result.threshold or 0:7.1f}"
-        )
+        scores = f"{result.score or 0:6.2f} {result.threshold or 0:7.2f}"
+        print(f"{truth or 'a stranger':<11} {yaw:4.0f} {pitch:6.0f}  {answer:<8} {scores}")
     right = sum(result.name == truth for result, truth in zip(results, truths, strict=True))
     print(f"\n{right} of {len(results)} right. Synthetic people are easier than photos.")
 

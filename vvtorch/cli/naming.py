@@ -4,7 +4,7 @@ import io
 import sys
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from tqdm import tqdm
@@ -53,6 +53,7 @@ def identify(args: Namespace) -> int:
     gallery.store.version()
     files, status = [file for _, file in _photos(args)], 0
     _ = gallery.model  # A bad model file is reported before any heading is printed.
+    format_line: Callable[[Line], str]
     if args.json:
         heading, format_line = "", as_json
     elif args.csv:

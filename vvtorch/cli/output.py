@@ -43,14 +43,15 @@ def table(file_width: int, name_width: int) -> tuple[str, Callable[[Line], str]]
     """A heading, and the function that formats each line beneath it."""
 
     def row(file: str, name: str, score: str, yaw: str, pitch: str, others: str) -> str:
-        return f"{padded(file, file_width)}  {padded(name, name_width)}  {score:>5}  {yaw:>4}  {pitch:>5}  {printable(others)}".rstrip()
+        numbers = f"{score:>5}  {yaw:>4}  {pitch:>5}"
+        return f"{padded(file, file_width)}  {padded(name, name_width)}  {numbers}  {printable(others)}".rstrip()
 
     def format_line(line: Line) -> str:
         numbers = [
             "" if line[key] is None else f"{line[key]:z.{digits}f}"
-            for key, digits in (("score", 1), ("yaw", 0), ("pitch", 0))
+            for key, digits in (("score", 2), ("yaw", 0), ("pitch", 0))
         ]
-        others = ", ".join(f"{c['name']} {c['score']:z.1f}" for c in line["candidates"] if c["name"] != line["name"])
+        others = ", ".join(f"{c['name']} {c['score']:z.2f}" for c in line["candidates"] if c["name"] != line["name"])
         return row(
             line["file"],
             line["name"] or f"({line['status'].replace('_', ' ')})",

@@ -34,6 +34,11 @@ class Prototypes:
         return torch.from_numpy(np.unique(names, return_inverse=True)[1])
 
     @property
+    def studio(self) -> Tensor:
+        """(N,): a number for each photo's set, counting from 0."""
+        return torch.from_numpy(np.unique([record.set for record in self.records], return_inverse=True)[1])
+
+    @property
     def pose(self) -> Tensor:
         """(N, 2): the yaw and pitch that each photo is labelled with, in degrees."""
         return torch.tensor([(record.yaw, record.pitch) for record in self.records], dtype=torch.float32)

@@ -55,12 +55,8 @@ def run(config: DictConfig, out: Path) -> None:
             records = tqdm(protocol.probes, f"{protocol.name}, {condition}", disable=None, leave=False)
             probes = [face_in(record.file, condition) for record in records]
             for name, recognizer in recognizers.items():
-                scores = _scores(recognizer, probes, enrolled)
-                others = scores.scatter(1, scores.argmax(1, keepdim=True), -torch.inf)
-                bars = model.threshold(others, len(enrolled)).cpu() if recognizer is model.recognizer else None
-                rows.append(
-                    Outcome(name if condition == "clean" else f"{name}_{condition}", protocol, scores.cpu(), bars)
-                )
+                scores, bars = _scores(model, recognizer, probes, enrolled)
+                rows.append(Outcome(name if condition == "clean" else f"{name}_{condition}", protocol, scores, bars))
                 shares = {k: v for k, v in rows[-1].summary().items() if isinstance(v, float)}
                 log.info(
                     "%-17s %-25s %s", protocol.name, rows[-1].name, "  ".join(f"{k} {v:.1%}" for k, v in shares.items())
@@ -88,12 +84,21 @@ def _largest_face(model: Model, path: Path, condition: str) -> Faces:
     return pyramid.faces(found)
 
 
-def _scores(recognizer: Recognizer, probes: list[Faces], enrolled: list[Faces]) -> Tensor:
-    among_found = recognizer(Faces.cat(probes), Faces.cat(enrolled))
-    rows, columns = (among_found.new_tensor([len(faces) for faces in side]).bool() for side in (probes, enrolled))
-    return among_found.new_full((len(probes), len(enrolled)), -torch.inf).masked_scatter_(
-        rows[:, None] & columns, among_found
-    )
+def _scores(
+    model: Model, recognizer: Recognizer, probes: list[Faces], enrolled: list[Faces]
+) -> tuple[Tensor, Tensor | None]:
+    """Scores, with −inf where a face was not found; and for the model's own recognizer, its default thresholds."""
+    described = [recognizer.describe(Faces.cat(side)) for side in (probes, enrolled)]
+    rows, columns = (described[0].new_tensor([len(faces) for faces in side]).bool() for side in (probes, enrolled))
+
+    def table(among_found: Tensor) -> Tensor:
+        gaps = among_found.new_full((len(probes), len(enrolled)), -torch.inf)
+        return gaps.masked_scatter_(rows[:, None] & columns, among_found)
+
+    scores = table(recognizer.compare(*described))
+    if recognizer is not model.recognizer:
+        return scores.cpu(), None
+    return scores.cpu(), model.threshold(scores, table(model.recognizer.likeness(*described)), len(enrolled)).cpu()
 
 
 def _lines(outcomes: list[Outcome]) -> Iterator[tuple[str, ...]]:

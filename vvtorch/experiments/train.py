@@ -13,10 +13,12 @@ from vvtorch.nn import Finder
 from vvtorch.recognition import PatchRecognizer
 from vvtorch.training.clutter import Clutter
 from vvtorch.training.detector import train_detector
+from vvtorch.training.lamps import Lamps
 from vvtorch.training.landmarker import train_landmarker
 from vvtorch.training.prior import fit_prior
-from vvtorch.training.recognizer import collect, train_recognizer
+from vvtorch.training.recognizer import train_recognizer
 from vvtorch.training.scenes import Scenes
+from vvtorch.training.sittings import collect
 from vvtorch.training.threshold import fit_threshold, held_out
 
 log = logging.getLogger(__name__)
@@ -42,13 +44,13 @@ def run(config: DictConfig, out: Path) -> None:
         prototypes, Scenes(prototypes, clutter, 110), finder.to(device), recognizer, config.recognizer.sittings
     )
 
-    strangers = held_out(prototypes)[bank.photo]
-    train_recognizer(trial, prototypes, bank[~strangers], config.threshold.steps, config.recognizer.batch)
+    strangers, lamps = held_out(prototypes)[bank.photo], Lamps(prior.reference.cpu())
+    train_recognizer(trial, prototypes, bank[~strangers], lamps, config.threshold.steps, config.recognizer.batch)
     threshold, accuracy = fit_threshold(trial, prototypes, bank[strangers])
     log.info("rank-1 on held-out prototypes, mostly degraded: %s", accuracy)
     report = {"rank1": accuracy, **{name: value.item() for name, value in threshold.named_buffers()}}
     (out / "validation.json").write_text(json.dumps(report, indent=1))
 
-    train_recognizer(recognizer, prototypes, bank, config.recognizer.steps, config.recognizer.batch)
+    train_recognizer(recognizer, prototypes, bank, lamps, config.recognizer.steps, config.recognizer.batch)
     Model(finder, prior, recognizer, threshold).save(out / "model.safetensors")
     log.info("wrote %s", out / "model.safetensors")

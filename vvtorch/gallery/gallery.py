@@ -40,7 +40,7 @@ class Identification:
     status: Literal["match", "unknown", "no_face", "unreadable"]
     name: str | None = None
     score: float | None = None
-    """The best candidate's, in standard deviations above what unrelated faces score."""
+    """The best candidate's: a cosine, near 0 for unrelated faces and 1 for the same photo."""
     threshold: float | None = None
     """The score that it needed. Infinite for a face too small or too far turned to judge."""
     candidates: list[Candidate] = field(default_factory=list)

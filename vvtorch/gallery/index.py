@@ -96,24 +96,32 @@ class Index:
 
         # The batch shares one product, but each probe counts only its own shortlist.
         columns = allowed.any(0).logical_or(crowd).nonzero()[:, 0]
-        blocks = columns.split(len(columns) if probes.is_cuda else _BLOCK)
-        scores = torch.cat([self.recognizer.compare(probes, self._rows[b].to(probes)) for b in blocks], 1)
-        scores = scores.where(allowed[:, columns], -torch.inf)
-        numbers, owner = person[columns].unique(return_inverse=True)
-        owner = owner.expand_as(scores)
+        parts = []
+        for block in columns.split(len(columns) if probes.is_cuda else _BLOCK):
+            rows = self._rows.index_select(0, block).to(probes)
+            parts.append(torch.stack([self.recognizer.compare(probes, rows), self.recognizer.likeness(probes, rows)]))
+        scores, likeness = torch.cat(parts, 2)
+        scores, owner = scores.where(allowed[:, columns], -torch.inf), person[columns].unique(return_inverse=True)[1]
+        best, place = _by_person(scores, owner)
+        leaders, order = (result[:, :top] for result in best.sort(descending=True, stable=True))
+        place = place.gather(1, order)
+        sample, where = _by_person(
+            scores.where(crowd[columns], -torch.inf).scatter_(1, place[:, :1], leaders[:, :1]), owner
+        )
+        bars = self.threshold(sample, likeness.gather(1, where), len(self._people))
+        answers = zip(columns[place].tolist(), leaders.tolist(), bars.tolist(), strict=True)
+        return [(self._candidates(slots, scores), bar) for slots, scores, bar in answers]
 
-        def by_person(values: Tensor) -> Tensor:
-            return values.new_full((len(probes), len(numbers)), -torch.inf).scatter_reduce_(1, owner, values, "amax")
-
-        best = by_person(scores)
-        leaders, places = (result[:, :top] for result in best.sort(descending=True, stable=True))
-        others = by_person(scores.where(crowd[columns], -torch.inf)).scatter_(1, places[:, :1], -torch.inf)
-        slots = by_person(columns.double().where(scores == best.gather(1, owner), -torch.inf)).gather(1, places)
-        bars = self.threshold(others, len(self._people)).tolist()
-        return [(self._candidates(*row), bar) for *row, bar in zip(slots.tolist(), leaders.tolist(), bars, strict=True)]
-
-    def _candidates(self, slots: list[float], scores: list[float]) -> list[Candidate]:
+    def _candidates(self, slots: list[int], scores: list[float]) -> list[Candidate]:
         entries = [
-            (self._entries[int(slot)], score) for slot, score in zip(slots, scores, strict=True) if score > -torch.inf
+            (self._entries[slot], score) for slot, score in zip(slots, scores, strict=True) if score > -torch.inf
         ]
         return [Candidate(entry[1], score, entry[0]) for entry, score in entries if entry]
+
+
+def _by_person(scores: Tensor, owner: Tensor) -> tuple[Tensor, Tensor]:
+    """Each person's best among `scores` (P, K), and its column. `owner` (K,) numbers each column's person from 0."""
+    shape, columns = (len(scores), int(owner.max()) + 1), torch.arange(len(owner), device=owner.device)
+    owner = owner.expand_as(scores)
+    best = scores.new_full(shape, -torch.inf).scatter_reduce_(1, owner, scores, "amax")
+    return best, owner.new_zeros(shape).scatter_reduce_(1, owner, columns * (scores == best.gather(1, owner)), "amax")

@@ -16,9 +16,9 @@ def log_light(grey: Tensor) -> Tensor:
 class Residual(nn.Module):
     """x + conv(x), rectified."""
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, kernel: int = 3) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(channels, channels, 3, padding=1)
+        self.conv = nn.Conv2d(channels, channels, kernel, padding=kernel // 2)
 
     def forward(self, x: Tensor) -> Tensor:
         return (self.conv(x) + x).relu_()

@@ -28,7 +28,8 @@ class Finder(nn.Module):
         if not isinstance(photos, Pyramid):
             expect("photos", photos, "B, C, H, W")
             photos = Pyramid(to_grey(photos))
-        with torch.no_grad():
+        # The scan is most of the memory, so it keeps a graph only for photos that ask for a gradient.
+        with torch.set_grad_enabled(torch.is_grad_enabled() and photos.levels[0].requires_grad):
             photo, where = self._propose(photos)
         found = self._look(photos, photo, where, both_ways=False)
         found = found[found.confidence > _PURSUE]

@@ -37,7 +37,7 @@ def _unmap(quad: list[Tensor], x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     """The (u, v) that each quad takes to (x, y). NaN or beyond ±½ where there is none."""
     cx, cy, ax, ay, dx, dy, tx, ty = quad
     x, y = x - cx, y - cy
-    # Crossing both sides with `along + twist·v` leaves a quadratic in v. Its smaller root is ours,
+    # Crossing both sides with `along + twist·v` leaves a quadratic in v. Its smaller root is written
     # in the form that stays exact as the twist vanishes.
     k0, k2 = _cross(x, y, ax, ay), _cross(tx, ty, dx, dy)
     k1 = _cross(ax, ay, dx, dy).addcmul_(x, ty).addcmul_(y, tx, value=-1)

@@ -8,7 +8,8 @@ from vvtorch.nn.detector import Residual, channels_last
 
 HEIGHT, WIDTH, STRIDE = 96, 56, 8
 """A half runs from the texture's edge to a little past its middle, and has a patch every `STRIDE` pixels."""
-FEATURES = 32
+LEARNT = 32
+"""The length of a patch's vector."""
 
 
 class Descriptor(nn.Module):
@@ -22,15 +23,17 @@ class Descriptor(nn.Module):
         self.place = nn.Parameter(torch.zeros(1, 32, HEIGHT // 4, WIDTH // 4))
         self.body = nn.Sequential(
             Residual(32),
-            nn.Conv2d(32, 64, 3, stride=2, padding=1),
+            nn.Conv2d(32, 96, 3, stride=2, padding=1),
             nn.ReLU(inplace=True),
-            *(Residual(64) for _ in range(3)),
+            # It sees 42 pixels. With more, every patch learns the same coarse summary of the whole face.
+            Residual(96),
+            Residual(96, kernel=1),
         )
-        self.head = nn.Linear(64, FEATURES)
+        self.head = nn.Linear(96, LEARNT)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, halves: Tensor, seen: Tensor) -> Tensor:
-        """Halves (N, 1, HEIGHT, WIDTH) and `seen` at half that size, to unit vectors (N, patches, FEATURES)."""
+        """Halves (N, 1, HEIGHT, WIDTH) and `seen` at half that size, to unit vectors (N, patches, LEARNT)."""
         # Hidden surface is blanked, and the net is told how squarely the rest was seen, and where it is.
         seen = channels_last(seen)
         edges = (self.stem(channels_last(halves)).relu_() * (2 * seen).clamp_max(1)).addcmul_(seen, self.unseen)

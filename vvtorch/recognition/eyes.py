@@ -29,12 +29,9 @@ class EyeAligned(Recognizer):
         transform = ops.fit_similarity(self.reference[_EYES, :2], faces.landmarks[:, _EYES, :2])
         depth = self.reference[:, 2:] * transform[:, None, :, 0].norm(dim=-1, keepdim=True)
         rigid = torch.cat([ops.transform_points(transform, self.reference[:, :2]), depth], -1)
-        vectors, weights = self.patches.patches(
-            *self.patches.halves(Faces(faces.image, faces.valid, rigid, faces.pose))
-        )
-        sides = [self.patches.pooled(vectors[:, side, None], weights[:, side, None]) for side in (0, 1)]
-        return torch.cat([self.patches.standardised(side) for side in sides], 1)
+        vectors, weights = self.patches.patches(self.patches.halves(Faces(faces.image, faces.valid, rigid, faces.pose)))
+        sides = (vectors * weights[..., None]).flatten(2).unbind(1)
+        return torch.cat([self.patches.steadied(side) for side in sides], 1)
 
     def compare(self, probes: Tensor, enrolled: Tensor) -> Tensor:
-        left, right = map(self.patches.compare, probes.chunk(2, 1), enrolled.chunk(2, 1))
-        return (left + right) / 2
+        return probes @ enrolled.T / 2

@@ -1,34 +1,54 @@
 """The default recognizer: virtual views at the standard pose, compared patch by patch."""
 
+from dataclasses import dataclass
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from vvtorch import ops
-from vvtorch.faces import Faces
+from vvtorch.faces import Batch, Faces
 from vvtorch.nn.pyramid import to_grey
 from vvtorch.nn.vectorizer import Vectorizer
 from vvtorch.ops.contract import chunk_size, in_chunks, no_autocast
 from vvtorch.recognition.base import Recognizer
-from vvtorch.recognition.descriptor import FEATURES, HEIGHT, STRIDE, WIDTH, Descriptor
+from vvtorch.recognition.descriptor import HEIGHT, LEARNT, STRIDE, WIDTH, Descriptor
+from vvtorch.recognition.lighting import Lighting
+from vvtorch.recognition.whitened import Directions, GaborEnergy, WhitenedPatches
 
-SPAN, COHORT = 1.2, 240
-_SKETCH = 12
-"""A sketch keeps this many of each patch's features. Training puts the most telling ones first."""
+SPAN, PATCHES, NUISANCES = 1.2, 60, 400
+_FEATURES, _SHARES = (LEARNT, 40, 24), (0.35, 0.5, 0.15)
+"""For the learnt, Gabor and gradient descriptors of a patch: their lengths, and their shares of its cosine."""
+_SKETCH = (6, 8, 0)
+"""How much of each a sketch keeps. Training puts the most telling features first."""
+VECTOR = PATCHES * sum(_FEATURES)
+
+
+@dataclass(frozen=True)
+class Halves(Batch):
+    """The left half of a shape-free texture, and of its mirror image."""
+
+    texture: Tensor
+    """(N, 2, 1, HEIGHT, WIDTH)."""
+    seen: Tensor
+    """The same at half the size, from 0 to 1."""
+    pose: Tensor
+    """(N, 2, 2): the yaw and pitch that each was seen at."""
 
 
 class PatchRecognizer(Recognizer):
     """Turns each face, and its mirror image, to the frontal mean shape `reference`, and describes its patches.
 
-    Two faces score the mean cosine of their patches, weighted by how well both were seen, over all four pairings
-    of view and mirror image. That is linear in each side, so all pairs are one matrix product. The score is then
-    counted in standard deviations above what each of the two faces scores against a cohort of prototypes.
+    A patch has a learnt descriptor, which is coarse but survives bad photos, and two of fine detail.
 
-    A row holds the weighted patch vectors, the weights, and that mean and deviation.
+    Patches count by how well they were seen, and the view and its mirror image are averaged into one vector.
+    Two faces score the cosine of their vectors, so all pairs are one matrix product.
+
+    A row is that vector, and then a description of the light, for the threshold.
     """
 
     outline: Tensor
-    cohort: Tensor
+    nuisance: Tensor
     kept: Tensor
 
     def __init__(self, reference: Tensor) -> None:
@@ -37,76 +57,86 @@ class PatchRecognizer(Recognizer):
         self.register_buffer("outline", (self.vectorizer.margin * 20 + 0.5).clamp(0, 1), persistent=False)
         # The patches that lie mostly on the face. Their number is fixed, so that rows have one width.
         cover = _by_patch(self.outline[..., : WIDTH // 2]).flatten()
-        self.register_buffer("kept", cover.argsort(descending=True, stable=True)[:60].sort().values)
-        self.width = len(self.kept) * (FEATURES + 1) + 2
-        self.register_buffer("cohort", torch.zeros(COHORT, self.width))
+        self.register_buffer("kept", cover.argsort(descending=True, stable=True)[:PATCHES].sort().values)
+        self.gabor = WhitenedPatches(GaborEnergy(), self.kept, _FEATURES[1])
+        self.gradients = WhitenedPatches(Directions(), self.kept, _FEATURES[2])
+        self.lighting, self.width = Lighting(), VECTOR + Lighting.FEATURES
+        self.register_buffer("nuisance", torch.zeros(NUISANCES, VECTOR))
 
-    def halves(self, faces: Faces) -> tuple[Tensor, Tensor]:
-        """The left halves (N, 2, 1, HEIGHT, WIDTH) of each texture and its mirror image, and what was seen of them."""
+    def halves(self, faces: Faces) -> Halves:
+        """Each face's two virtual views, with light and contrast evened out. Fields lead with (N, 2)."""
         vectorized = self.vectorizer(faces)
         texture, seen = to_grey(vectorized.texture).clamp_min(0), vectorized.seen
         share = self.vectorizer.enlarge(seen * self.outline) + 1e-4
         share = share / share.sum((2, 3), keepdim=True)
         # The log turns light into an offset, the blur removes the offset, and the division removes contrast.
         light = (texture / (texture * share).sum((2, 3), keepdim=True).clamp_min(1e-3) + 0.1).log()
-        detail = light - ops.blur(light, 8.0)
+        detail = detail_of(light)
         detail = (detail * ((detail.square() * share).sum((2, 3), keepdim=True) + 1e-3).rsqrt()).clamp(-4, 4)
-        return _left_halves(detail, WIDTH), _left_halves(seen, WIDTH // 2)
+        yaw, pitch = faces.pose.unbind(1)
+        pose = torch.stack([yaw, pitch, -yaw, pitch], 1).unflatten(1, (2, 2))
+        return Halves(left_halves(detail), left_halves(seen), pose)
 
-    def patches(self, halves: Tensor, seen: Tensor) -> tuple[Tensor, Tensor]:
-        """Unit vectors (..., K, FEATURES) and weights (..., K) for the patches of halves (..., 1, HEIGHT, WIDTH)."""
-        vectors = self.descriptor(halves.flatten(0, -4), seen.flatten(0, -4))[:, self.kept]
-        weights = _by_patch(seen.flatten(0, -4) * self.outline[..., : WIDTH // 2]).flatten(1)[:, self.kept]
-        return vectors.unflatten(0, halves.shape[:-3]), weights.unflatten(0, halves.shape[:-3])
+    def weights(self, seen: Tensor) -> Tensor:
+        """(N, PATCHES): how much of each patch was seen, from `Halves.seen` (N, 1, h, w)."""
+        return _by_patch(seen * self.outline[..., : WIDTH // 2]).flatten(1)[:, self.kept]
 
-    def describe(self, faces: Faces) -> Tensor:
-        def part(*fields: Tensor) -> list[Tensor]:
-            return [self.pooled(*self.patches(*self.halves(Faces(*fields))))]
+    def patches(self, halves: Halves) -> tuple[Tensor, Tensor]:
+        """Unit vectors (N, 2, PATCHES, F), and their weights (N, 2, PATCHES)."""
+        texture, seen, pose = (x.flatten(0, 1).to(self.nuisance) for x in (halves.texture, halves.seen, halves.pose))
+        parts = self.descriptor(texture, seen)[:, self.kept], self.gabor(texture, pose), self.gradients(texture, pose)
+        vectors = torch.cat([part * share**0.5 for part, share in zip(parts, _SHARES, strict=True)], -1)
+        return vectors.unflatten(0, (len(halves), 2)), self.weights(seen).unflatten(0, (len(halves), 2))
 
-        size = chunk_size(HEIGHT**2, faces.image.device, 12 * HEIGHT**2)
-        return self.standardised(in_chunks(part, size, faces.image, faces.valid, faces.landmarks, faces.pose)[0])
-
-    def pooled(self, vectors: Tensor, weights: Tensor) -> Tensor:
-        """Rows without their cohort statistics, from the patches (N, views, K, ...) of each face's views."""
-        return torch.cat([(vectors * weights[..., None]).mean(1).flatten(1), weights.mean(1)], 1)
-
-    def standardised(self, pooled: Tensor) -> Tensor:
-        """Whole rows: `pooled`, with the mean and the deviation of its cosines against the cohort."""
-        cosines = self.cosines(pooled, self.cohort)
-        mean = cosines.mean(1, keepdim=True)
-        return torch.cat([pooled, mean, ((cosines - mean).square().mean(1, keepdim=True) + 1e-4).sqrt()], 1)
+    def pooled(self, halves: Halves) -> tuple[Tensor, Tensor]:
+        """Each face's weighted patches, averaged over its two views (N, VECTOR), and its lighting."""
+        vectors, weights = self.patches(halves)
+        light = self.lighting(halves.texture.to(self.nuisance), halves.pose[:, 0].to(self.nuisance))
+        return (vectors * weights[..., None]).mean(1).flatten(1), light
 
     @no_autocast
-    def cosines(self, first: Tensor, second: Tensor) -> Tensor:
-        """(P, E): the weighted mean cosine of the patches, for every pair of rows."""
-        vectors, weights = slice(0, len(self.kept) * FEATURES), slice(len(self.kept) * FEATURES, self.width - 2)
-        # The constant draws the score towards zero when the two faces show little of the same surface.
-        return (first[:, vectors] @ second[:, vectors].T) / (first[:, weights] @ second[:, weights].T).add_(0.5)
+    def steadied(self, vectors: Tensor) -> Tensor:
+        """Unit vectors: pooled ones, shrunk along the axes on which one person's photos differ most."""
+        return F.normalize(vectors.addmm(vectors @ self.nuisance.T, self.nuisance, alpha=-1), dim=1)
 
+    def describe(self, faces: Faces) -> Tensor:
+        def part(*fields: Tensor) -> tuple[Tensor, Tensor]:
+            return self.pooled(self.halves(Faces(*fields)))
+
+        size = chunk_size(HEIGHT**2, faces.image.device, 12 * HEIGHT**2)
+        vectors, light = in_chunks(part, size, faces.image, faces.valid, faces.landmarks, faces.pose)
+        return torch.cat([self.steadied(vectors), light], 1)
+
+    @no_autocast
     def compare(self, probes: Tensor, enrolled: Tensor) -> Tensor:
-        def part(rows: Tensor) -> list[Tensor]:
-            cosines = self.cosines(rows, enrolled)
-            ours, theirs = (cosines - rows[:, -2:-1]) / rows[:, -1:], (cosines - enrolled[:, -2]) / enrolled[:, -1]
-            return [ours.lerp(theirs, 0.5)]
+        return probes[:, :VECTOR] @ enrolled[:, :VECTOR].T
 
-        return in_chunks(part, chunk_size(len(enrolled), probes.device, 1 << 22), probes)[0]
+    @no_autocast
+    def likeness(self, probes: Tensor, enrolled: Tensor) -> Tensor:
+        """(P, E): how alike the light is in each pair of rows, from −1 to 1."""
+        return probes[:, VECTOR:] @ enrolled[:, VECTOR:].T
 
     def sketch(self, rows: Tensor) -> Tensor:
         """Short unit vectors whose products rank rows roughly as `compare` does."""
-        vectors = rows[:, : len(self.kept) * FEATURES].unflatten(1, (len(self.kept), FEATURES))
-        return F.normalize(vectors[..., :_SKETCH].flatten(1), dim=1)
+        parts = rows[:, :VECTOR].unflatten(1, (PATCHES, -1)).split(list(_FEATURES), -1)
+        return F.normalize(torch.cat([p[..., :n] for p, n in zip(parts, _SKETCH, strict=True)], -1).flatten(1), dim=1)
 
-    def agreement(self, first: Faces, second: Faces) -> Tensor:
-        """(N, 1, h, w): each patch's cosine within each of N pairs, weighted as in the score, over the texture."""
-        (a, a_weight), (b, b_weight) = (self.patches(*self.halves(faces)) for faces in (first, second))
-        b = (b * b_weight[..., None]).sum(1, keepdim=True) / b_weight.sum(1, keepdim=True).clamp_min(1)[..., None]
-        halves = a.new_zeros(len(a), 2, HEIGHT // STRIDE * (WIDTH // STRIDE))
-        halves[..., self.kept] = (a * b).sum(-1) * a_weight
-        left, right = halves.unflatten(-1, (HEIGHT // STRIDE, -1)).split(1, 1)
-        return torch.cat([left[..., :-1], (left[..., -1:] + right[..., -1:]) / 2, right[..., :-1].flip(-1)], -1)
+    def agreement(self, first: Tensor, second: Tensor) -> Tensor:
+        """(N, 1, h, w): each patch's part in the cosine of N pairs of rows, as a map whose mean is that cosine."""
+        half = first.new_zeros(len(first), HEIGHT // STRIDE * (WIDTH // STRIDE))
+        half[:, self.kept] = (first * second)[:, :VECTOR].unflatten(1, (PATCHES, -1)).sum(-1) * PATCHES
+        half = half.unflatten(1, (1, HEIGHT // STRIDE, -1))
+        return torch.cat([half, half[..., :-1].flip(-1)], -1)
 
 
-def _left_halves(maps: Tensor, width: int) -> Tensor:
+def detail_of(light: Tensor) -> Tensor:
+    """Log grey levels (..., HEIGHT, HEIGHT), less their slow changes."""
+    return light - ops.blur(light, 8.0)
+
+
+def left_halves(maps: Tensor) -> Tensor:
+    """(N, 2, C, h, w): the left half of square maps (N, C, h, h), and of their mirror images."""
+    width = maps.shape[-1] * WIDTH // HEIGHT
     return torch.stack([maps[..., :width], maps[..., -width:].flip(-1)], 1)
 
 

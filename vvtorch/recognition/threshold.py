@@ -5,38 +5,52 @@ from torch import Tensor, nn
 
 
 class Threshold(nn.Module):
-    """Treats a stranger's scores as Gaussian, about a level and with a spread that depend on the camera.
+    """Treats a stranger's scores as Gaussian, about a level that depends on the two photos' cameras and light.
 
-    Photos from one camera resemble each other, so neither is known in advance. They start at what held-out
-    prototypes showed, and move towards the probe's scores against the rest of the gallery as that grows.
+    Strangers photographed alike score higher: `level + slope × likeness`, give or take `level_spread`. The rest of
+    the gallery corrects that guess, as far as it was photographed as like the probe as the best match was.
     """
 
     RISK = 0.005
     """The chance of naming a stranger that it aims at. The promise is 2%; real tails are heavier than Gaussian."""
     _TRUST = 8.0
-    """How many people it takes to count as much as the fitted spread."""
+    """How many people it takes to count as much as the fitted `spread` of one probe's scores."""
+    _REACH = 0.09
+    """A person counts for 1/e if their likeness to the probe is this much below the best match's."""
 
     level: Tensor
+    slope: Tensor
     level_spread: Tensor
     spread: Tensor
 
-    def __init__(self, level: float = 0.0, level_spread: float = 1.0, spread: float = 1.0) -> None:
+    def __init__(
+        self, level: float = 0.1, slope: float = 0.3, level_spread: float = 0.05, spread: float = 0.05
+    ) -> None:
         super().__init__()
-        for name, value in (("level", level), ("level_spread", level_spread), ("spread", spread)):
+        for name, value in (("level", level), ("slope", slope), ("level_spread", level_spread), ("spread", spread)):
             self.register_buffer(name, torch.tensor(value))
 
-    def forward(self, others: Tensor, people: int) -> Tensor:
+    def forward(self, scores: Tensor, likeness: Tensor, people: int) -> Tensor:
         """(P,) thresholds for a gallery of `people`.
 
-        others: (P, K), each probe's scores against some of them, with −inf for its best match and for gaps.
+        scores: (P, K), against each probe's best match and a fair sample of the others, with −inf for gaps.
+        likeness: (P, K), how alike the light is in each of those pairs.
         """
-        known = others.isfinite()
-        count, others = known.sum(1), others.where(known, 0)
-        mean = others.sum(1) / count.clamp_min(1)
-        squares = ((others - mean[:, None]) * known).square().sum(1)
+        best, likeness = scores.argmax(1, keepdim=True), likeness.clamp_min(0)
+        other = scores.isfinite().scatter(1, best, False)
+        count, scores, own = other.sum(1), scores.where(other, 0), likeness.gather(1, best)
+        mean = scores.sum(1) / count.clamp_min(1)
+        squares = ((scores - mean[:, None]) * other).square().sum(1)
         variance = (squares + self._TRUST * self.spread.square()) / ((count - 1).clamp_min(0) + self._TRUST)
-        doubt = 1 / (1 / self.level_spread.square() + count / variance)
-        level = doubt * (self.level / self.level_spread.square() + count * mean / variance)
-        tail = -torch.special.ndtri(self.spread.new_full((), self.RISK / max(people, 1)))
-        # A gallery from other cameras says nothing of the one person in it who shares the probe's.
-        return level.maximum(self.level) + tail * (variance + doubt).sqrt()
+        among_all = mean + self._tail(torch.full_like(mean, people)) * variance.sqrt()
+
+        peers = ((likeness - own) / self._REACH).clamp_max(0).exp().where(other, 0)
+        guess, doubt = self.level + self.slope * own[:, 0], self.level_spread.square()
+        left = 1 / (1 / doubt + peers.sum(1) / variance)
+        level = left * (guess / doubt + (peers * scores).sum(1) / variance)
+        rivals = 1 + peers.sum(1) * max(people - 1, 0) / count.clamp_min(1)
+        return (level + self._tail(rivals) * (variance + left).sqrt()).maximum(among_all)
+
+    def _tail(self, rivals: Tensor) -> Tensor:
+        """How many deviations the best of that many strangers' scores passes with a chance of `RISK`."""
+        return -torch.special.ndtri(self.RISK / rivals.clamp_min(1))

@@ -20,7 +20,8 @@ class ParallelDeformation(Synthesizer):
     """Moves a face's shape as the prototype's moved between two poses, and carries its texture along.
 
     Views are `pixels` square. With `symmetric`, what the photo hid on one side is taken from the other,
-    and a turned face is mirrored for views to its far side. Whatever stays unseen is left out of each view's `valid` (§7.2).
+    and a turned face is mirrored for views to its far side. Whatever stays unseen is left out
+    of each view's `valid` (§7.2).
     """
 
     def __init__(self, prior: Prior, pixels: int = Prior.PIXELS, *, symmetric: bool = True) -> None:

@@ -1,26 +1,14 @@
 """Pairs of half-faces of one person, most of whom are made up from two prototypes."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor
 
 from vvtorch import ops
 from vvtorch.data.prototypes import Prototypes
-from vvtorch.faces import Batch
 from vvtorch.recognition.descriptor import HEIGHT, WIDTH
 from vvtorch.training.chance import coin, smooth_noise, uniform
-
-
-@dataclass(frozen=True)
-class Halves(Batch):
-    """Sittings of the prototypes, as `PatchRecognizer.halves` gives them, in half precision."""
-
-    photo: Tensor
-    """(N,): which prototype photo each was made from."""
-    halves: Tensor
-    seen: Tensor
-    yaw: Tensor
+from vvtorch.training.lamps import Lamps
+from vvtorch.training.sittings import Sittings
 
 
 def _noise(n: int, channels: int, cells: int) -> Tensor:
@@ -34,8 +22,8 @@ def _blotches(n: int, most: float) -> Tensor:
 class Pairs:
     """Textures are in correspondence, so a blend of two people at one pose is a third person at that pose."""
 
-    def __init__(self, prototypes: Prototypes, bank: Halves) -> None:
-        self.bank, records = bank, prototypes.records
+    def __init__(self, prototypes: Prototypes, bank: Sittings, lamps: Lamps) -> None:
+        self.bank, self.lamps, records = bank, lamps, prototypes.records
         takes = sorted({(r.set, r.series or 0, r.yaw or 0, r.pitch or 0, r.expression or "") for r in records})
         take = torch.tensor(
             [takes.index((r.set, r.series or 0, r.yaw or 0, r.pitch or 0, r.expression or "")) for r in records]
@@ -66,10 +54,11 @@ class Pairs:
         for _ in range(2):
             take = torch.multinomial(self.has[first] * self.has[second] * self.odds, 1)[:, 0]
             one, other = self._sitting(first, take), self._sitting(second, take)
-            yaw = self.bank.yaw[one]
+            yaw = self.bank.pose[one, 0, 0]
             side = torch.where((yaw.abs() > 15) & (torch.rand(n) < 0.75), (yaw > 0).long(), usual_side)
-            texture = self.bank.halves[one, side].float().lerp(self.bank.halves[other, side].float(), blend)
+            texture = self.bank.texture[one, side].float().lerp(self.bank.texture[other, side].float(), blend)
             texture = texture * (contrast + 0.2 * _noise(n, 1, 4)).exp() / (1 - 1.2 * blend * (1 - blend)).sqrt()
+            texture = self.lamps(texture[:, None])[:, 0]
             halves.append(ops.sample(texture + marks + _blotches(n, 0.8), shape + 0.6 * _noise(n, 2, 4)))
             seen.append(self.bank.seen[one, side].float())
         return torch.stack(halves), torch.stack(seen), self.peers[first][:, first]

@@ -10,6 +10,7 @@ from vvtorch.faces import Detections
 from vvtorch.nn.prior import Prior, pose_terms
 from vvtorch.nn.pyramid import Pyramid
 from vvtorch.nn.vectorizer import Vectorizer
+from vvtorch.training.groups import group_means
 from vvtorch.training.scenes import mirror_order
 
 
@@ -27,9 +28,11 @@ def fit_prior(prototypes: Prototypes) -> Prior:
     terms, values = pose_terms(frames.pose_of(both))[:, 1:], both.flatten(1)
     # Only differences within a sitter count, so that who was photographed at a pose is not learnt as turning.
     weight = sitter.bincount()[sitter, None] ** -0.25
-    change, moved = ((x - _means(x, sitter)[sitter]) * weight for x in (terms, values))
+    change, moved = ((x - group_means(x, sitter)[sitter]) * weight for x in (terms, values))
     turning = ops.coefficients(moved.T, change.T, ridge=1e-3).T
-    standard = _means(values - terms @ turning, sitter)[_means(smiling.repeat(2)[:, None].float(), sitter)[:, 0] == 0]
+    standard = group_means(values - terms @ turning, sitter)[
+        group_means(smiling.repeat(2)[:, None].float(), sitter)[:, 0] == 0
+    ]
     prior.turning = torch.cat([standard.mean(0, keepdim=True), turning]).view_as(prior.turning)
     prior.shape_axes = _axes(standard).view_as(prior.shape_axes)
 
@@ -37,11 +40,6 @@ def fit_prior(prototypes: Prototypes) -> Prior:
     textures = torch.cat([textures, textures.flip(-1)])
     prior.mean_texture, prior.texture_axes = textures.mean(0), _axes(textures.flatten(1)).view_as(prior.texture_axes)
     return prior
-
-
-def _means(values: Tensor, group: Tensor) -> Tensor:
-    counts = group.bincount()
-    return values.new_zeros(len(counts), values.shape[1]).index_add_(0, group, values) / counts[:, None]
 
 
 def _axes(vectors: Tensor) -> Tensor:

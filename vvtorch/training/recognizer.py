@@ -1,66 +1,86 @@
 """Training the default recognizer."""
 
-import itertools
-
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from vvtorch.data.prototypes import Prototypes
-from vvtorch.nn.finder import Finder
-from vvtorch.recognition.patches import COHORT, PatchRecognizer
+from vvtorch.ops.contract import in_chunks
+from vvtorch.recognition.descriptor import LEARNT
+from vvtorch.recognition.lighting import Lighting
+from vvtorch.recognition.patches import NUISANCES, PatchRecognizer
 from vvtorch.training.descent import descend
-from vvtorch.training.pairs import Halves, Pairs
-from vvtorch.training.scenes import Scenes
-from vvtorch.training.sittings import as_taken, degraded
+from vvtorch.training.lamps import Lamps
+from vvtorch.training.pairs import Pairs
+from vvtorch.training.sittings import Sittings
+from vvtorch.training.whitening import fit_lighting, fit_nuisance, fit_whitening
 
 _TEMPERATURE = 0.2
+_SAMPLE, _RELIT = 16_000, 0.6
+"""How many sittings the statistics are fitted on, half of them degraded, and what share is relit."""
 
 
-@torch.no_grad()
-def collect(prototypes: Prototypes, scenes: Scenes, finder: Finder, recognizer: PatchRecognizer, count: int) -> Halves:
-    """Every prototype photo as it was taken, in order, and then about `count` degraded ones."""
-    batches = []
-    sittings = itertools.chain(as_taken(prototypes, finder), degraded(scenes, finder, count))
-    for photo, faces in tqdm(sittings, "sittings", unit="batch", disable=None):
-        halves, seen = recognizer.halves(faces)
-        batches.append(Halves(photo, halves.half(), seen.half(), faces.pose[:, 0]).to("cpu"))
-    return Halves.cat(batches)
+def train_recognizer(
+    recognizer: PatchRecognizer, prototypes: Prototypes, bank: Sittings, lamps: Lamps, steps: int, batch: int
+) -> None:
+    """Fit every part of `recognizer` to the sittings."""
+    _train_descriptor(recognizer, Pairs(prototypes, bank, lamps), steps, batch)
+    fit_statistics(recognizer, prototypes, bank, lamps)
 
 
-def train_recognizer(recognizer: PatchRecognizer, prototypes: Prototypes, bank: Halves, steps: int, batch: int) -> None:
-    """Teach each patch, on its own, to pick its person out of a batch. Then choose the cohort."""
-    pairs, device = Pairs(prototypes, bank), recognizer.cohort.device
+def _train_descriptor(recognizer: PatchRecognizer, pairs: Pairs, steps: int, batch: int) -> None:
+    """Teach each patch, on its own, to pick its person out of a batch."""
 
     def losses() -> dict[str, Tensor]:
-        halves, seen, peers = (value.to(device) for value in pairs.draw(batch))
-        vectors, weights = recognizer.patches(halves, seen)
+        halves, seen, peers = (value.to(recognizer.nuisance.device) for value in pairs.draw(batch))
+        vectors = recognizer.descriptor(halves.flatten(0, 1), seen.flatten(0, 1))[:, recognizer.kept]
+        weight = recognizer.weights(seen[0]) * recognizer.weights(seen[1])
         # People of another set are no test: telling them apart would teach it the camera.
-        logits = torch.einsum("akf,bkf->kab", *vectors) / _TEMPERATURE - 30 * ~peers
+        logits = torch.einsum("akf,bkf->kab", *vectors.chunk(2)) / _TEMPERATURE - 30 * ~peers
         right = (logits.log_softmax(1) + logits.log_softmax(2)).diagonal(dim1=1, dim2=2).T
-        weight = weights.prod(0)
         return {"patches": -(right * weight).sum() / (2 * weight.sum())}
 
     descend(recognizer.descriptor, losses, steps, "recognizer")
-    with torch.no_grad():
-        usual = (prototypes.pose[bank.photo].abs() <= torch.tensor([45, 30])).all(1)
-        odds = usual / pairs.person[usual].bincount(minlength=int(pairs.person.max()) + 1)[pairs.person].clamp_min(1)
-        cohort = bank[torch.multinomial(odds, COHORT, replacement=len(bank) < 4 * COHORT)]
-        _order_features(recognizer, pooled_rows(recognizer, cohort))
-        recognizer.cohort[:, :-2] = pooled_rows(recognizer, cohort)
 
 
 @torch.no_grad()
-def pooled_rows(recognizer: PatchRecognizer, bank: Halves) -> Tensor:
-    """A row for each sitting, without cohort statistics."""
-    parts = (bank[index].to(recognizer.cohort.device) for index in torch.arange(len(bank)).split(32))
-    return torch.cat([recognizer.pooled(*recognizer.patches(p.halves.float(), p.seen.float())) for p in parts])
+def fit_statistics(recognizer: PatchRecognizer, prototypes: Prototypes, bank: Sittings, lamps: Lamps) -> None:
+    """Fit all that has a closed form: the whitening of patches and of whole vectors, and the lighting."""
+    device, bank = recognizer.nuisance.device, _balanced(prototypes, bank, lamps)
+    person, studio = prototypes.person[bank.photo], prototypes.studio[bank.photo]
+    # The two halves of a face are two identities, or its asymmetry would be whitened away.
+    who, seen = (person[:, None] * 2 + torch.arange(2)).flatten(), bank.seen.flatten(0, 1)
+    weights = torch.cat([recognizer.weights(part.to(recognizer.nuisance)).cpu() for part in seen.split(256)])
+    for part, axes in ((recognizer.gabor, 128), (recognizer.gradients, 64)):
+        fit_whitening(part, bank.texture.flatten(0, 1), bank.pose.flatten(0, 1), who, weights, axes)
+
+    # Rotating the learnt features onto their principal axes changes no cosine, and lets a sketch keep the first few.
+    learnt, head = recognizer.patches(bank[-256:])[0][..., :LEARNT].flatten(0, 1), recognizer.descriptor.head
+    rotation = torch.linalg.svd((learnt - learnt.mean(0)).flatten(0, 1), full_matrices=False).Vh
+    head.weight.copy_(rotation @ head.weight)
+    head.bias.copy_(rotation @ head.bias)
+
+    person, studio = person.to(device), studio.to(device)
+    recognizer.nuisance = fit_nuisance(pooled(recognizer, bank)[0], person, studio, NUISANCES)
+    shading = [
+        recognizer.lighting.inputs(part.float(), pose)
+        for part, pose in zip(bank.texture.split(256), bank.pose[:, 0].split(256), strict=True)
+    ]
+    recognizer.lighting.weight.copy_(fit_lighting(torch.cat(shading).to(device), person, studio, Lighting.FEATURES))
 
 
-def _order_features(recognizer: PatchRecognizer, rows: Tensor) -> None:
-    """Rotate the features onto their principal axes. No cosine changes, and a sketch can keep the first few."""
-    head = recognizer.descriptor.head
-    vectors = rows[:, : -len(recognizer.kept)].unflatten(1, (-1, head.out_features))
-    axes = torch.linalg.svd((vectors - vectors.mean(0)).flatten(0, 1), full_matrices=False).Vh
-    head.weight.copy_(axes @ head.weight)
-    head.bias.copy_(axes @ head.bias)
+def _balanced(prototypes: Prototypes, bank: Sittings, lamps: Lamps) -> Sittings:
+    """A sample at the usual poses, in which a person with many photos has less than their share. Much is relit."""
+    usual = (prototypes.pose[bank.photo].abs() <= torch.tensor([45, 30])).all(1)
+    group = prototypes.person[bank.photo] * 2 + bank.clean
+    odds = usual * group[usual].bincount(minlength=int(group.max()) + 1).clamp_min(1)[group] ** -0.75
+    odds /= torch.where(bank.clean, odds[bank.clean].sum(), odds[~bank.clean].sum())
+    sample = bank[torch.multinomial(odds, min(_SAMPLE, 4 * len(bank)), replacement=True)]
+    for part in sample.texture[: round(_RELIT * len(sample))].split(256):
+        part.copy_(lamps(part.float()))
+    return sample
+
+
+@torch.no_grad()
+def pooled(recognizer: PatchRecognizer, bank: Sittings) -> list[Tensor]:
+    """`recognizer.pooled` of every sitting, a few at a time."""
+    return in_chunks(lambda index: recognizer.pooled(bank[index]), 32, torch.arange(len(bank)))

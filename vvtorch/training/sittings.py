@@ -1,12 +1,15 @@
 """The prototypes as the finder sees them: in their own photos, and as worse cameras would show them."""
 
 import io
+import itertools
 import random
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import torch
 from PIL import Image
 from torch import Tensor
+from tqdm import tqdm
 
 from vvtorch import frames
 from vvtorch.data.images import decode, read_grey
@@ -14,11 +17,36 @@ from vvtorch.data.prototypes import Prototypes
 from vvtorch.faces import Faces
 from vvtorch.nn.finder import Finder
 from vvtorch.nn.pyramid import Pyramid
+from vvtorch.recognition.patches import Halves, PatchRecognizer
 from vvtorch.training.camera import photograph
 from vvtorch.training.chance import log_uniform, normal
 from vvtorch.training.scenes import Scenes
 
 _BATCH = 32
+
+
+@dataclass(frozen=True)
+class Sittings(Halves):
+    """Halves of prototype photos, in half precision."""
+
+    photo: Tensor
+    """(N,): which prototype photo each was made from."""
+    clean: Tensor
+    """(N,): whether it is that photo as it was taken."""
+
+
+@torch.no_grad()
+def collect(
+    prototypes: Prototypes, scenes: Scenes, finder: Finder, recognizer: PatchRecognizer, count: int
+) -> Sittings:
+    """Every prototype photo as it was taken, in order, and then about `count` degraded ones."""
+    batches, done = [], 0
+    sittings = itertools.chain(_as_taken(prototypes, finder), _degraded(scenes, finder, count))
+    for photo, faces in tqdm(sittings, "sittings", unit="batch", disable=None):
+        halves, clean = recognizer.halves(faces).to("cpu"), torch.full_like(photo, done < len(prototypes)).bool()
+        batches.append(Sittings(halves.texture.half(), halves.seen.half(), halves.pose, photo, clean))
+        done += len(photo)
+    return Sittings.cat(batches)
 
 
 @torch.no_grad()
@@ -28,7 +56,7 @@ def _found(finder: Finder, photos: Tensor, where: Tensor) -> Faces:
     return pyramid.faces(finder.refine(pyramid, torch.arange(len(photos), device=device), where.to(device)))
 
 
-def as_taken(prototypes: Prototypes, finder: Finder) -> Iterator[tuple[Tensor, Faces]]:
+def _as_taken(prototypes: Prototypes, finder: Finder) -> Iterator[tuple[Tensor, Faces]]:
     """Every prototype photo once, in order: batches of photo indices and faces."""
     where = frames.frame_of(prototypes.landmarks)
     for index in torch.arange(len(prototypes)).split(_BATCH):
@@ -36,7 +64,7 @@ def as_taken(prototypes: Prototypes, finder: Finder) -> Iterator[tuple[Tensor, F
         yield index, Faces.cat([_found(finder, photo, where[i, None]) for i, photo in zip(index, photos, strict=True)])
 
 
-def degraded(scenes: Scenes, finder: Finder, count: int) -> Iterator[tuple[Tensor, Faces]]:
+def _degraded(scenes: Scenes, finder: Finder, count: int) -> Iterator[tuple[Tensor, Faces]]:
     """About `count` random photos, smaller, relit, blurred, noisy and compressed, some with glasses."""
     for _ in range(0, count, _BATCH):
         size = float(log_uniform(1, 48, 120))

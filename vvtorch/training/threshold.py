@@ -3,32 +3,33 @@
 import torch
 from torch import Tensor
 
+from vvtorch import ops
 from vvtorch.data.prototypes import Prototypes
 from vvtorch.recognition import PatchRecognizer, Threshold
-from vvtorch.training.pairs import Halves
-from vvtorch.training.recognizer import pooled_rows
+from vvtorch.training.recognizer import pooled
+from vvtorch.training.sittings import Sittings
 
 
 def held_out(prototypes: Prototypes) -> Tensor:
-    """Which photos to hold out: every fourth person of the largest set, and all the other sets.
+    """Which photos to hold out: every third person of the largest set, and all the other sets.
 
     The strangers then come both from a camera that training saw, and from cameras that it did not.
     """
     sets, person = [record.set for record in prototypes.records], prototypes.person
     largest = max(sorted(set(sets)), key=lambda name: len({r.person for r in prototypes.records if r.set == name}))
-    return torch.tensor([name != largest for name in sets]) | (person % 4 == 0)
+    return torch.tensor([name != largest for name in sets]) | (person % 3 == 0)
 
 
 @torch.no_grad()
 def fit_threshold(
-    recognizer: PatchRecognizer, prototypes: Prototypes, bank: Halves
+    recognizer: PatchRecognizer, prototypes: Prototypes, bank: Sittings
 ) -> tuple[Threshold, dict[str, float]]:
     """Fit to `bank`, which starts with its photos as taken. Also gives each set's rank-1 accuracy on it."""
     records = [prototypes.records[photo] for photo in bank.photo.tolist()]
     person, pose = prototypes.person[bank.photo], prototypes.pose[bank.photo]
     usual = (pose.abs() <= torch.tensor([45, 30])).all(1)
-    rows = recognizer.standardised(pooled_rows(recognizer, bank))
-    levels, squares, variances, accuracy = [], [], [], {}
+    vectors, light = pooled(recognizer, bank)
+    rows, fits, accuracy = torch.cat([recognizer.steadied(vectors), light], 1), {}, {}
     for name in sorted({record.set for record in records}):
         # Each person's first frontal sitting is enrolled, and their other photos are probes.
         fronts = {r.person: i for i, r in reversed(list(enumerate(records))) if (r.set, r.yaw, r.pitch) == (name, 0, 0)}
@@ -36,9 +37,11 @@ def fit_threshold(
         probes = usual & torch.isin(person, person[enrolled]) & ~torch.isin(bank.photo, bank.photo[enrolled])
         scores, same = recognizer.compare(rows[probes], rows[enrolled]).cpu(), person[probes, None] == person[enrolled]
         accuracy[name] = same.gather(1, scores.argmax(1, keepdim=True)).float().mean().item()
-        variance, level = torch.var_mean(scores[~same].view(len(scores), -1), 1)
-        levels.append(level.mean())
-        squares.append(level.square().mean() - variance.mean() / (len(enrolled) - 1))
-        variances.append(variance.mean())
-    level, square, variance = (torch.stack(values).mean().item() for values in (levels, squares, variances))
-    return Threshold(level, max(square - level**2, 0.01) ** 0.5, variance**0.5), accuracy
+        wrong = scores[~same].view(len(scores), -1)
+        likeness = recognizer.likeness(rows[probes], rows[enrolled]).cpu()[~same].clamp_min(0)
+        terms = torch.stack([torch.ones_like(likeness), likeness])
+        line, variance = ops.coefficients(wrong.flatten(), terms), wrong.var(1).mean()
+        doubt = ((wrong.flatten() - line @ terms).var() - variance).maximum(variance / 4)
+        fits[wrong.mean().item()] = Threshold(*line.tolist(), doubt.sqrt().item(), variance.sqrt().item())
+    # Users' cameras are unfamiliar, so the set whose strangers score highest is the one to go by.
+    return fits[max(fits)], accuracy

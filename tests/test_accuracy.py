@@ -1,0 +1,40 @@
+"""Floors on real photos, through the command line, with the shipped model and default settings."""
+
+import pytest
+
+from vvtorch.data.protocols import read_protocol
+
+
+@pytest.fixture
+def answers(cli, faces, tmp_path):
+    """For each probe of a protocol: its person, whether they are enrolled, and the line of its largest face."""
+
+    def run(name):
+        protocol, folder = read_protocol(faces, name), tmp_path / "enrolled"
+        folder.mkdir()
+        for record in protocol.enrolled:
+            (folder / f"{record.person}.jpg").symlink_to((faces / record.file).resolve())
+        assert cli("enroll", tmp_path / "people.db", folder).status == 0
+        done = cli("identify", tmp_path / "people.db", *(faces / r.file for r in protocol.probes), "--json")
+        lines, known = {line["file"]: line for line in done.lines[::-1]}, {r.person for r in protocol.enrolled}
+        return [(r.person, r.person in known, lines[str(faces / r.file)]) for r in protocol.probes]
+
+    return run
+
+
+def share(flags):
+    return sum(flags) / len(flags)
+
+
+@pytest.mark.parametrize(
+    ("name", "floor"), [("london", 0.985), ("london-turned", 0.98), ("pointing-wide", 0.95), ("orl", 0.94)]
+)
+def test_rank_1(answers, name, floor):
+    assert share([[c["name"] for c in line["candidates"][:1]] == [who] for who, _, line in answers(name)]) >= floor
+
+
+@pytest.mark.parametrize(("name", "floor"), [("london-strangers", 0.9), ("orl-strangers", 0.8)])
+def test_strangers_are_not_named(answers, name, floor):
+    results = answers(name)
+    assert share([line["status"] == "match" for _, known, line in results if not known]) <= 0.02
+    assert share([line["name"] == who for who, known, line in results if known]) >= floor

@@ -1,0 +1,71 @@
+import math
+
+import pytest
+import skimage.data
+import torch
+from PIL import Image, ImageOps
+
+from vvtorch import frames, read_image
+from vvtorch.data.prototypes import read_landmarks
+from vvtorch.data.sets import read_set
+
+FIVE = [frames.LEFT_IRIS, frames.RIGHT_IRIS, frames.NOSE_TIP, frames.LEFT_MOUTH, frames.RIGHT_MOUTH]
+
+
+@pytest.fixture
+def find(model):
+    return torch.no_grad()(lambda photo: model.finder(read_image(photo)[None]))
+
+
+@pytest.mark.parametrize("degrees", [-30, 30])
+def test_the_frame_follows_a_roll(find, hopper, degrees):
+    level, rolled = find(hopper).frame[0], find(hopper.rotate(degrees, Image.Resampling.BICUBIC)).frame[0]
+    assert math.degrees(level[3] - rolled[3]) == pytest.approx(degrees, abs=2)
+    assert (rolled[2] / level[2]).item() == pytest.approx(1, abs=0.04)
+
+
+@pytest.mark.parametrize("scale", [0.25, 0.4, 2.5])
+def test_the_box_follows_a_scaling(find, hopper, scale):
+    assert (find(ImageOps.scale(hopper, scale)).box / scale - find(hopper).box).abs().max() < 12
+
+
+@pytest.mark.parametrize(("yaw", "pitch"), [(30, 0), (0, 20), (20, -15)])
+def test_pose_is_read_back_with_its_sign(model, draw, yaw, pitch):
+    one_way, other_way = (model.finder(draw(range(4), sign * yaw, sign * pitch)).pose for sign in (1, -1))
+    assert ((one_way - other_way) / 2).mean(0).tolist() == pytest.approx([yaw, pitch], abs=7)
+
+
+def test_each_face_of_a_group_is_found_largest_first(find, hopper):
+    group, scales = Image.new("RGB", (1300, 620), "grey"), [0.5, 1.0, 0.3, 0.7]
+    for left, scale in zip((0, 260, 780, 940), scales, strict=True):
+        group.paste(ImageOps.scale(hopper, scale), (left, 10))
+    assert (find(group).frame[:, 2] / find(hopper).frame[0, 2]).tolist() == pytest.approx([1, 0.7, 0.5, 0.3], abs=0.04)
+
+
+@pytest.mark.parametrize("name", ["brick", "chelsea", "clock", "coffee", "coins", "grass", "moon", "page", "rocket"])
+def test_nothing_is_found_in_pictures_with_no_face(find, name):
+    assert len(find(getattr(skimage.data, name)())) == 0
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3, 900), (33, 31), (200, 200)])
+def test_odd_and_flat_pictures_hold_no_face(model, size):
+    assert len(model.finder(torch.ones(2, 3, *size))) == 0
+
+
+def test_a_photo_is_found_alike_in_any_batch(model, draw):
+    photos = draw(range(5), 15)
+    photos[1] = 0.5
+    together = model.finder(photos)
+    assert together.photo.tolist() == [0, 2, 3, 4]
+    torch.testing.assert_close(together.landmarks[2:3], model.finder(photos[3:4]).landmarks, atol=1e-2, rtol=0)
+
+
+@pytest.mark.parametrize(("name", "most"), [("london", 0.03), ("pointing04", 0.05), ("orl", 0.05)])
+def test_landmarks_of_test_people(faces, find, name, most):
+    truth, errors = read_landmarks(faces), []
+    records = [r for r in read_set(faces, name) if not r.prototype and max(abs(r.yaw or 0), abs(r.pitch or 0)) <= 40]
+    for record in records[::7]:
+        points = truth[record.file][FIVE, :2]
+        miss = (find(faces / record.file).landmarks[0, FIVE, :2] - points).norm(dim=1).mean()
+        errors.append(miss / (points[:2].mean(0) - points[3:].mean(0)).norm())
+    assert torch.stack(errors).median() < most

@@ -1,0 +1,67 @@
+"""Fine detail: patches of filter responses, less what pose explains, whitened by how one person's photos vary."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from vvtorch import ops
+from vvtorch.nn.gabor import GaborBank
+from vvtorch.nn.prior import POSE_TERMS, pose_terms
+from vvtorch.recognition.descriptor import HEIGHT, STRIDE, WIDTH
+
+
+class GaborEnergy(nn.Module):
+    """Square roots of Gabor magnitudes at two scales, each over its local mean. Small shifts barely change them."""
+
+    CHANNELS, STEP = 12, 4
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.bank = GaborBank((4.5, 9.0), self.CHANNELS // 2, width=0.55, stride=self.STEP)
+
+    def forward(self, halves: Tensor) -> Tensor:
+        real, imaginary = torch.view_as_real(self.bank(halves)[:, 0]).unbind(-1)
+        energy = real.square().addcmul(imaginary, imaginary).add(1e-8).sqrt().sqrt().unflatten(1, (2, -1))
+        mean = energy.mean(2, keepdim=True)
+        return (energy / (ops.blur(mean, 2.0) + 0.1 * mean.mean((3, 4), keepdim=True))).flatten(1, 2)
+
+
+class Directions(nn.Module):
+    """Gradients over their own length and its local mean. They keep the sign that magnitudes lose."""
+
+    CHANNELS, STEP = 2, 2
+
+    def forward(self, halves: Tensor) -> Tensor:
+        x = F.pad(ops.blur(halves, 1.0, (HEIGHT // self.STEP, WIDTH // self.STEP)), (1, 1, 1, 1), mode="replicate")
+        along, down = x[..., 1:-1, 2:] - x[..., 1:-1, :-2], x[..., 2:, 1:-1] - x[..., :-2, 1:-1]
+        length = along.square().addcmul(down, down).add(1e-8).sqrt()
+        return torch.cat([along, down], 1) / (length + ops.blur(length, 3.0) + 1e-2)
+
+
+class WhitenedPatches(nn.Module):
+    """One linear map for each of the `kept` patches, from its responses and the pose to `features` numbers."""
+
+    index: Tensor
+
+    def __init__(self, responses: GaborEnergy | Directions, kept: Tensor, features: int) -> None:
+        super().__init__()
+        self.responses, step = responses, responses.STEP
+        # Which responses make each patch: a square two strides wide, repeating the border at the edge.
+        reach, columns = torch.arange(-STRIDE // step, STRIDE // step), WIDTH // STRIDE
+        y = (kept[:, None] // columns * (STRIDE // step) + reach).clamp(0, HEIGHT // step - 1)
+        x = (kept[:, None] % columns * (STRIDE // step) + reach).clamp(0, WIDTH // step - 1)
+        self.register_buffer("index", (y[:, :, None] * (WIDTH // step) + x[:, None]).flatten(1), persistent=False)
+        self.weight = nn.Parameter(
+            torch.zeros(len(kept), self.index.shape[1] * responses.CHANNELS + POSE_TERMS, features)
+        )
+
+    def inputs(self, halves: Tensor, pose: Tensor) -> Tensor:
+        """(K, D + POSE_TERMS, N): each patch's responses and pose terms, for halves (N, 1, H, W) at pose (N, 2)."""
+        # With the batch last, gathering a patch copies whole runs.
+        maps = self.responses(halves).flatten(2).permute(2, 1, 0).contiguous()
+        patches = maps.index_select(0, self.index.flatten()).unflatten(0, self.index.shape).flatten(1, 2)
+        return torch.cat([patches, pose_terms(pose).T.expand(len(patches), -1, -1)], 1)
+
+    def forward(self, halves: Tensor, pose: Tensor) -> Tensor:
+        """Unit vectors (N, K, features)."""
+        return F.normalize((self.inputs(halves, pose).mT @ self.weight).to(halves.dtype), dim=-1).transpose(0, 1)
