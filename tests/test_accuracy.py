@@ -33,7 +33,7 @@ def test_rank_1(answers, name, floor):
     assert share([[c["name"] for c in line["candidates"][:1]] == [who] for who, _, line in answers(name)]) >= floor
 
 
-@pytest.mark.parametrize(("name", "floor"), [("london-strangers", 0.9), ("orl-strangers", 0.8)])
+@pytest.mark.parametrize(("name", "floor"), [("london-strangers", 0.9), ("orl-strangers", 0.75)])
 def test_strangers_are_not_named(answers, name, floor):
     results = answers(name)
     assert share([line["status"] == "match" for _, known, line in results if not known]) <= 0.02

@@ -87,7 +87,8 @@ def test_a_wrong_or_damaged_model_file_is_refused(tmp_path, spoil):
 @pytest.mark.parametrize("people", [1, 5, 60, 1000])
 def test_the_threshold_keeps_its_risk_on_the_strangers_that_it_assumes(people):
     likeness = torch.rand(20_000, 1).expand(-1, people)
-    scores = 0.1 + 0.3 * likeness + 0.04 * torch.randn(20_000, 1) + 0.05 * torch.randn(20_000, people)
+    noise = torch.randn(20_000, people)
+    scores = 0.1 + 0.3 * likeness + 0.04 * torch.randn(20_000, 1) + 0.05 * (noise + 0.07 * (noise.square() - 1))
     best = scores.amax(1, keepdim=True)
     sample = torch.cat([best, scores.where(scores < best, -torch.inf)[:, :128]], 1)
     bars = Threshold(0.1, 0.3, 0.04, 0.05)(sample, likeness[:, :1].expand_as(sample), people)

@@ -26,18 +26,18 @@ def test_readers_agree_with_the_index(faces):
         ("london", 62, 310),
         ("london-turned", 62, 310),
         ("london-strangers", 31, 310),
-        ("pointing-grid", 7, 105),
-        ("pointing-wide", 7, 245),
-        ("pointing-far", 7, 70),
+        ("pointing-grid", 15, 105),
+        ("pointing-wide", 15, 245),
+        ("pointing-far", 15, 70),
         ("orl", 40, 360),
         ("orl-strangers", 20, 360),
     ],
 )
-def test_protocols_have_their_sizes_and_no_prototype(faces, name, enrolled, probes):
+def test_protocols_have_their_sizes_and_no_prototype_as_a_probe(faces, name, enrolled, probes):
     protocol = read_protocol(faces, name)
     assert (len(protocol.enrolled), len(protocol.probes)) == (enrolled, probes)
     assert not set(protocol.enrolled) & set(protocol.probes)
-    assert not any(record.prototype for record in protocol.enrolled + protocol.probes)
+    assert not any(record.prototype for record in protocol.probes)
 
 
 def test_there_are_48_prototypes(faces):

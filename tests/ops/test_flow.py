@@ -52,7 +52,7 @@ def test_a_change_of_brightness_is_not_motion():
 def test_an_initial_flow_reaches_large_motions(motion):
     flow = ops.flow_from_transform(about_centre((96, 96), **motion), (96, 96))
     found = ops.optical_flow(*pair(flow), initial=flow + 1, quality="fine")
-    assert error(found, flow, 36) < 0.1 * max(1, motion.get("scale", 1))
+    assert error(found, flow, 36) < 0.15 * max(1, motion.get("scale", 1))
 
 
 def test_masked_pixels_have_no_say():

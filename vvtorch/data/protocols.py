@@ -1,4 +1,4 @@
-"""Who is enrolled and who is asked about, in each evaluation. Only test people take part."""
+"""Who is enrolled and who is asked about, in each evaluation. Every probe is of a test person."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -54,8 +54,10 @@ def read_protocol(root: Path, name: str) -> Protocol:
     if name not in _RULES:
         raise DataError(f"no protocol is called {name!r}; expected one of {', '.join(PROTOCOLS)}")
     set_, enrols, asks = _RULES[name]
-    records = [record for record in read_set(root, set_) if not record.prototype]
-    enrolled = sorted(filter(enrols, records), key=lambda record: record.person)
+    everybody = read_set(root, set_)
+    records = [record for record in everybody if not record.prototype]
+    # Pointing'04 has few people, so its prototypes are enrolled too, as rivals.
+    enrolled = sorted(filter(enrols, everybody if set_ == "pointing04" else records), key=lambda record: record.person)
     if name.endswith("-strangers"):
         enrolled = enrolled[: len(enrolled) // 2]
     return Protocol(name, enrolled, [record for record in records if asks(record) and not enrols(record)])

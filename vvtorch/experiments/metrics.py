@@ -55,7 +55,7 @@ class Outcome:
 
     def _interval(self) -> list[float]:
         """A 95% bootstrap interval over people, whose probes are not independent."""
-        same = self.same.double()
+        same = self.same[:, self.same.any(0)].double()
         hits, counts = self.right.double() @ same, same.sum(0)
         draws = torch.randint(len(hits), (2000, len(hits)), generator=torch.Generator().manual_seed(0))
         return (hits[draws].sum(1) / counts[draws].sum(1)).quantile(hits.new_tensor([0.025, 0.975])).tolist()

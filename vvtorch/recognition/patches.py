@@ -19,7 +19,7 @@ from vvtorch.recognition.whitened import Directions, GaborEnergy, WhitenedPatche
 SPAN, PATCHES, NUISANCES = 1.2, 60, 400
 _FEATURES, _SHARES = (LEARNT, 40, 24), (0.35, 0.5, 0.15)
 """For the learnt, Gabor and gradient descriptors of a patch: their lengths, and their shares of its cosine."""
-_SKETCH = (6, 8, 0)
+_SKETCH = (12, 16, 0)
 """How much of each a sketch keeps. Training puts the most telling features first."""
 VECTOR = PATCHES * sum(_FEATURES)
 

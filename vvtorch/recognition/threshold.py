@@ -5,14 +5,16 @@ from torch import Tensor, nn
 
 
 class Threshold(nn.Module):
-    """Treats a stranger's scores as Gaussian, about a level that depends on the two photos' cameras and light.
+    """Treats a stranger's scores as nearly Gaussian, about a level that depends on the two photos' cameras and light.
 
     Strangers photographed alike score higher: `level + slope × likeness`, give or take `level_spread`. The rest of
     the gallery corrects that guess, as far as it was photographed as like the probe as the best match was.
     """
 
     RISK = 0.005
-    """The chance of naming a stranger that it aims at. The promise is 2%; real tails are heavier than Gaussian."""
+    """The chance of naming a stranger that it aims at. The promise is 2%."""
+    _SKEW = 0.45
+    """Look-alikes make the upper tail heavier than a Gaussian's. This Cornish–Fisher term fits prototype folds."""
     _TRUST = 8.0
     """How many people it takes to count as much as the fitted `spread` of one probe's scores."""
     _REACH = 0.09
@@ -53,4 +55,5 @@ class Threshold(nn.Module):
 
     def _tail(self, rivals: Tensor) -> Tensor:
         """How many deviations the best of that many strangers' scores passes with a chance of `RISK`."""
-        return -torch.special.ndtri(self.RISK / rivals.clamp_min(1))
+        gaussian = -torch.special.ndtri(self.RISK / rivals.clamp_min(1))
+        return gaussian + self._SKEW * (gaussian.square() - 1) / 6

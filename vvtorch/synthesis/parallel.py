@@ -27,7 +27,7 @@ class ParallelDeformation(Synthesizer):
     def __init__(self, prior: Prior, pixels: int = Prior.PIXELS, *, symmetric: bool = True) -> None:
         super().__init__()
         self.prior, self.symmetric = prior, symmetric
-        self.vectorizer = Vectorizer(prior.reference, pixels, Prior.SPAN, smoothing=0.05)
+        self.vectorizer = Vectorizer(prior.reference, pixels, Prior.SPAN, smoothing=0.25)
 
     def forward(self, faces: Faces, poses: Tensor) -> Faces:
         vectorized, poses = self.vectorizer(faces), poses.to(faces.pose)

@@ -43,8 +43,12 @@ def fit_whitening(part: WhitenedPatches, halves: Tensor, pose: Tensor, who: Tens
 
 
 def fit_nuisance(vectors: Tensor, person: Tensor, studio: Tensor, count: int) -> Tensor:
-    """(count, D) axes A, for which `x − x Aᵀ A` evens out the variation of `vectors` (N, D) that is not identity."""
-    _, spread, axes = torch.svd_lowrank(vectors - _identity(vectors, person, studio), min(count, len(vectors)), niter=3)
+    """(count, D) axes A, for which `x − x Aᵀ A` evens out the largest variations of `vectors` (N, D).
+
+    Those between people count by half. They are what look-alikes share, and they make strangers' scores spread.
+    """
+    changes = vectors - _identity(vectors, person, studio).lerp(vectors.mean(0), 0.5)
+    _, spread, axes = torch.svd_lowrank(changes, min(count, len(vectors)), niter=3)
     return F.pad((axes * (1 - spread[-1] / spread).sqrt()).T, (0, 0, 0, count - len(spread)))
 
 
