@@ -17,7 +17,9 @@ def run(device: torch.device, faces: Path, only: str) -> Iterator[dict[str, Any]
     """A row for each protocol and contestant, in percent."""
     peer = Dlib()
     peer.describe = functools.cache(peer.describe)  # type: ignore[method-assign]
-    for protocol in (read_protocol(faces, name) for name in PROTOCOLS if only in name):
+    for protocol in (
+        read_protocol(faces, name) for name in PROTOCOLS if only in name and name not in ("london-18", "pointing-all")
+    ):
         people, files = [r.person for r in protocol.enrolled], [faces / r.file for r in protocol.probes]
         with enrolled(faces, protocol, device) as gallery:
             largest = [found[0] for found in gallery.identify_many(files)]

@@ -1,11 +1,29 @@
 # vvtorch eval: measure accuracy, and write results.json, probes.csv and plots in the run's folder.
 defaults:
   - run
+  - data: all
+  - finder: shipped                 # Finds the faces in probes.
+  - correspondence: segments        # Relates two people.
+  - correspondence@within: flow     # Relates two views of one prototype.
+  - synthesis: none
+  - recognizer: default
   - _self_
-  - experiment: accuracy
+  - experiment: null
 
-protocols: ???
-conditions: [clean]   # What is done to the probes. See vvtorch/experiments/conditions.py.
-rows:                 # Each row's name, and how its recognizer is made from the model.
-  vvtorch:
-    _target_: vvtorch.experiments.evaluate.default_recognizer
+conditions: [clean]   # What is done to the probes. Rows after the first condition take its name as a suffix.
+prototypes: null      # How many to learn from. By default, as many as the protocol has.
+prototype: 0          # For parallel deformation: an index, closest or combination.
+takes: turned         # The prototypes' views that a synthesizer learns: turned, neutral or smiling.
+points: null          # An .npz of placed points, under `faces`, for correspondence=placed.
+real_views: false     # Store each person's real photos in place of virtual views.
+with_enrolled: false  # Also report with the enrolled photos among the probes.
+ways: null            # Also report the choice among this many people.
+
+rows: null            # Each row's name and its overrides. By default, one row of the settings above.
+by_protocol: {}       # Overrides for all the rows of a protocol.
+only: null            # The names of the rows to run. By default, all.
+
+parts:                # Parts of the model, for the groups to refer to.
+  prior: {_target_: vvtorch.experiments.parts.part_of, model: "${model}", name: prior}
+  landmarker: {_target_: vvtorch.experiments.parts.part_of, model: "${model}", name: finder.landmarker}
+  recognizer: {_target_: vvtorch.experiments.parts.part_of, model: "${model}", name: recognizer}

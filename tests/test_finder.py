@@ -6,7 +6,7 @@ import torch
 from PIL import Image, ImageOps
 
 from vvtorch import frames, read_image
-from vvtorch.data.prototypes import read_landmarks
+from vvtorch.data.points import read_points
 from vvtorch.data.sets import read_set
 
 FIVE = [frames.LEFT_IRIS, frames.RIGHT_IRIS, frames.NOSE_TIP, frames.LEFT_MOUTH, frames.RIGHT_MOUTH]
@@ -63,7 +63,7 @@ def test_a_photo_is_found_alike_in_any_batch(model, draw):
 
 @pytest.mark.parametrize(("name", "most"), [("london", 0.03), ("pointing04", 0.05), ("orl", 0.05)])
 def test_landmarks_of_test_people(faces, find, name, most):
-    truth, errors = read_landmarks(faces), []
+    truth, errors = read_points(faces / "landmarks.npz"), []
     records = [r for r in read_set(faces, name) if not r.prototype and max(abs(r.yaw or 0), abs(r.pitch or 0)) <= 40]
     for record in records[::7]:
         points = truth[record.file][FIVE, :2]

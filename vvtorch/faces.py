@@ -1,14 +1,14 @@
 """Typed batches of faces, which is what the stages hand to each other."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from vvtorch import frames
+from vvtorch import frames, ops
 
 
 @dataclass(frozen=True)
@@ -24,16 +24,20 @@ class Batch:
     def __getitem__(self, index: Any) -> Self:
         """Some of the items, still as a batch."""
         index = [index] if isinstance(index, int) else index
-        return type(self)(*(value[index] for value in self._tensors()))
+        return self.map(lambda value: value[index])
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> Self:
+        """The batch with every tensor changed alike."""
+        return type(self)(*map(change, self._tensors()))
 
     def to(self, device: torch.device | str) -> Self:
         """The same batch on another device."""
-        return type(self)(*(value.to(device) for value in self._tensors()))
+        return self.map(lambda value: value.to(device))
 
     @classmethod
-    def cat(cls, batches: Sequence[Self]) -> Self:
+    def cat(cls, batches: Sequence[Self], dim: int = 0) -> Self:
         """One batch from several."""
-        return cls(*map(torch.cat, zip(*(batch._tensors() for batch in batches), strict=True)))
+        return cls(*(torch.cat(parts, dim) for parts in zip(*(batch._tensors() for batch in batches), strict=True)))
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ class Detections(Batch):
 
 @dataclass(frozen=True)
 class Faces(Batch):
-    """Upright square crops, with one face in each. A virtual view is one too."""
+    """Upright crops of one face each. A virtual view is one too; N people in V views lead with (N, V)."""
 
     image: Tensor
     """(N, C, S, S)."""
@@ -89,3 +93,8 @@ class Vectorized(Batch):
     """(N, 1, h, w): from 0 where the surface is hidden or off the photo, to 1 where it faces the camera."""
     pose: Tensor
     """(N, 2): the yaw and pitch of the crop."""
+
+    @property
+    def flow(self) -> Tensor:
+        """The paper's relative shape, where the reference and the crop have one size."""
+        return self.shape - ops.pixel_grid(self.shape.shape[-2], self.shape.shape[-1], self.shape)

@@ -18,8 +18,9 @@ from vvtorch.nn.finder import Finder
 from vvtorch.nn.prior import Prior
 from vvtorch.nn.pyramid import Pyramid, to_grey
 from vvtorch.ops.contract import chunk_size, expect
-from vvtorch.recognition import PatchRecognizer, Threshold
-from vvtorch.synthesis import ParallelDeformation, pose_grid
+from vvtorch.recognition import PatchRecognizer, Recognizer, Threshold
+from vvtorch.recognition.threshold import FixedThreshold
+from vvtorch.synthesis import PriorDeformation
 
 FORMAT = "vvtorch-model-1"
 SHIPPED = Path(__file__).parent / "weights" / "default.safetensors"
@@ -31,24 +32,34 @@ Photos = Tensor | Sequence[Tensor]
 class Model(nn.Module):
     """Scores whole photos against each other. `vvtorch.pretrained()` gives the one that ships."""
 
-    def __init__(self, finder: Finder, prior: Prior, recognizer: PatchRecognizer, threshold: Threshold) -> None:
+    def __init__(
+        self, finder: Finder, prior: Prior, recognizer: Recognizer, threshold: Threshold | FixedThreshold
+    ) -> None:
         super().__init__()
         self.finder, self.prior, self.recognizer, self.threshold = finder, prior, recognizer, threshold
 
     def forward(self, probes: Photos, enrolled: Photos) -> Tensor:
         """(P, E): how alike the largest face in each probe is to that in each enrolled photo."""
-        return self.recognizer.compare(self.describe(probes, "probes"), self.describe(enrolled, "enrolled"))
+        rows = self.describe(probes, "probes"), self.describe(enrolled, "enrolled", enrolled=True)
+        return self.recognizer.compare(*rows) if all(map(len, rows)) else rows[0].new_zeros(len(rows[0]), len(rows[1]))
 
-    def describe(self, photos: Photos, name: str = "photos") -> Tensor:
-        """(N, D): a row for the largest face in each photo, for `recognizer.compare`."""
-        rows = [self.recognizer.describe(faces) for faces in self._faces(photos, name, colour=False)]
-        return torch.cat(rows) if rows else self.prior.turning.new_zeros(0, self.recognizer.width)
+    def describe(self, photos: Photos, name: str = "photos", *, enrolled: bool = False) -> Tensor:
+        """(N, D): a probe's row, or an `enrolled` one, for the largest face in each photo. Errors call them `name`."""
+        describe = self.recognizer.describe_enrolled if enrolled else self.recognizer.describe
+        rows = [describe(faces) for faces in self._faces(photos, name, colour=self.recognizer.colour)]
+        return torch.cat(rows) if rows else self.prior.turning.new_zeros(0, 0)
+
+    def using(self, recognizer: Recognizer, threshold: float) -> "Model":
+        """A model that shares this one's finder and prior. `threshold` is the score that a match needs."""
+        return Model(
+            self.finder, self.prior, recognizer.to(self.prior.turning.device), FixedThreshold(threshold)
+        ).eval()
 
     def views(self, photos: Photos, poses: Tensor | None = None, pixels: int = 256) -> Faces:
         """Virtual views of the largest face in each photo, at `poses` (V, 2) or else on the paper's 5×3 grid."""
-        synthesizer = ParallelDeformation(self.prior, pixels)
+        synthesizer = PriorDeformation(self.prior, pixels)
         batches = self._faces(photos, "photos", colour=True, pixels=pixels * 3 // 2, span=1.5 * Prior.SPAN)
-        return Faces.cat([synthesizer(faces, pose_grid() if poses is None else poses) for faces in batches])
+        return Faces.cat([synthesizer(faces, poses) for faces in batches])
 
     def _faces(self, photos: Photos, name: str, *, colour: bool, **crop: float) -> Iterator[Faces]:
         """The largest face in each photo, a few photos of one size at a time."""
@@ -65,10 +76,13 @@ class Model(nn.Module):
 
     def fingerprint(self) -> str:
         """Changes whenever the rows that `describe` gives would."""
-        return _digest(self.state_dict())[:32]
+        kinds = " ".join(type(module).__name__ for module in self.recognizer.modules())
+        return _digest(self.finder.landmarker.state_dict() | self.recognizer.state_dict(prefix=kinds))[:32]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a safetensors file, whole or not at all. Large tensors are kept in half precision."""
+        if type(self.recognizer) is not PatchRecognizer or type(self.finder) is not Finder:
+            raise ModelError("a model file holds the default finder and recognizer; keep other parts' `state_dict`")
         state = {k: (v.half() if v.numel() > 50_000 else v).cpu().contiguous() for k, v in self.state_dict().items()}
         with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
             draft = Path(folder, "model")

@@ -17,7 +17,8 @@ from vvtorch.faces import Faces
 from vvtorch.gallery.gallery import Gallery, Identification
 from vvtorch.gallery.portraits import face_in, open_crop
 from vvtorch.nn.prior import Prior
-from vvtorch.synthesis import ParallelDeformation
+from vvtorch.recognition import PatchRecognizer
+from vvtorch.synthesis import PriorDeformation
 
 _GAP, _LINE, _BACKDROP = 4, 24, 0.6
 
@@ -55,7 +56,10 @@ def explain(gallery: Gallery, file: str, faces: list[Identification], folder: Pa
     if not faces:
         return
     model, picture, pixels = gallery.model, decode(file, colour=True), 256
-    turn, wide = ParallelDeformation(model.prior, pixels), {"pixels": pixels * 3 // 2, "span": 1.5 * Prior.SPAN}
+    recognizer = model.recognizer
+    if not isinstance(recognizer, PatchRecognizer):
+        raise UsageError("only the default recognizer's answers can be explained")
+    turn, wide = PriorDeformation(model.prior, pixels), {"pixels": pixels * 3 // 2, "span": 1.5 * Prior.SPAN}
     for face in faces:
         best = face.candidates[0]
         stored = gallery.store.portraits([best.photo]).get(best.photo)
@@ -65,9 +69,9 @@ def explain(gallery: Gallery, file: str, faces: list[Identification], folder: Pa
         sources = (picture, frame), (open_crop(stored, colour=True), stored.frame)
         probe, enrolled = (face_in(model, photo, where) for photo, where in sources)
         shown, view = (turn(face_in(model, photo, where, **wide), probe.pose)[:, 0] for photo, where in sources)
-        agreement = model.recognizer.agreement(*map(model.recognizer.describe, (probe, enrolled)))
+        agreement = recognizer.agreement(*map(recognizer.describe, (probe, enrolled)))
         # The map is on the recognizer's texture. Widen it to the views' own, and turn it like the face.
-        margin = round(pixels * (1 - model.recognizer.vectorizer.span / Prior.SPAN) / 2)
+        margin = round(pixels * (1 - recognizer.vectorizer.span / Prior.SPAN) / 2)
         agreement = F.pad(F.interpolate(agreement, pixels - 2 * margin, mode="bilinear"), [margin] * 4)
         agreement, _ = turn.vectorizer.render(agreement, shown.landmarks)
         tint = torch.cat([-agreement, agreement, -agreement.abs()], 1) * 0.6

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from vvtorch.data.sets import Record, read_set
+import numpy as np
+
+from vvtorch.data.sets import Record, Take, read_set
 from vvtorch.errors import DataError
 
 Rule = Callable[[Record], bool]
@@ -17,6 +19,14 @@ class Protocol:
     name: str
     enrolled: list[Record]
     probes: list[Record]
+    takes: list[Take]
+    """The enrolled photos' pose and expression, and then the probes' others."""
+    prototypes: list[str]
+    """The people whom a method may learn from, in the order that it takes them."""
+    usual_prototypes: int
+    """How many of those it gets by default."""
+    photos: dict[tuple[str, Take], Record]
+    """Everybody's photo at each take, from the first series."""
 
 
 def _at(yaw: int) -> Rule:
@@ -39,25 +49,46 @@ def _first(record: Record) -> bool:
 _RULES: dict[str, tuple[str, Rule, Rule]] = {
     "london": ("london", _at(0), _no_profile),
     "london-turned": ("london", _at(40), _no_profile),
+    "london-18": ("london", _at(0), _no_profile),
     "london-strangers": ("london", _at(0), _no_profile),
     "pointing-grid": ("pointing04", _at(15), _within(0, 30, 15)),
     "pointing-wide": ("pointing04", _at(0), _within(0, 45, 30)),
     "pointing-far": ("pointing04", _at(0), _within(60, 60, 30)),
+    "pointing-all": ("pointing04", _at(0), _within(0, 90, 90)),
     "orl": ("orl", _first, _no_profile),
     "orl-strangers": ("orl", _first, _no_profile),
 }
 PROTOCOLS = tuple(_RULES)
 
 
-def read_protocol(root: Path, name: str) -> Protocol:
-    """The protocol of that name, on the sets under `root`."""
+def read_draws(root: Path, name: str) -> list[Protocol]:
+    """The protocol of that name, on the sets under `root`: once, or for `london-18`, as 20 seeded draws."""
     if name not in _RULES:
         raise DataError(f"no protocol is called {name!r}; expected one of {', '.join(PROTOCOLS)}")
     set_, enrols, asks = _RULES[name]
-    everybody = read_set(root, set_)
-    records = [record for record in everybody if not record.prototype]
+    records = read_set(root, set_)
+    prototypes, tested = (sorted({r.person for r in records if r.prototype == role}) for role in (True, False))
+    photos = {(record.person, record.take): record for record in records if record.series == 1}
+
+    def protocol(people: list[str], asked: list[str], prototypes: list[str], usual: int) -> Protocol:
+        enrolled = sorted((r for r in records if enrols(r) and r.person in people), key=lambda r: r.person)
+        probes = [r for r in records if r.person in asked and asks(r) and not enrols(r)]
+        if not enrolled or not probes:
+            raise DataError(f"{root / set_}: it lacks the photos that {name} needs")
+        takes = list(dict.fromkeys([enrolled[0].take, *sorted({record.take for record in probes})]))
+        return Protocol(name, enrolled, probes, takes, prototypes, usual, photos)
+
+    if name == "london-18":
+        draws = [
+            [rng.permutation(group).tolist() for group in (tested, prototypes)]
+            for rng in map(np.random.default_rng, range(20))
+        ]
+        return [protocol(people[:18], people[:18], references, 10) for people, references in draws]
     # Pointing'04 has few people, so its prototypes are enrolled too, as rivals.
-    enrolled = sorted(filter(enrols, everybody if set_ == "pointing04" else records), key=lambda record: record.person)
-    if name.endswith("-strangers"):
-        enrolled = enrolled[: len(enrolled) // 2]
-    return Protocol(name, enrolled, [record for record in records if asks(record) and not enrols(record)])
+    people = tested[: len(tested) // 2] if name.endswith("-strangers") else tested + prototypes * (set_ == "pointing04")
+    return [protocol(people, tested, prototypes, len(prototypes))]
+
+
+def read_protocol(root: Path, name: str) -> Protocol:
+    """The protocol of that name, or its first draw."""
+    return read_draws(root, name)[0]

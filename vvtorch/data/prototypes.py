@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vvtorch.data.points import read_points
 from vvtorch.data.sets import Record, read_set
 from vvtorch.errors import DataError
 
@@ -44,19 +45,10 @@ class Prototypes:
         return torch.tensor([(record.yaw, record.pitch) for record in self.records], dtype=torch.float32)
 
 
-def read_landmarks(root: Path) -> dict[str, Tensor]:
-    """`landmarks.npz` under `root`: the landmarks (POINTS, 3) of each file that has them."""
-    path = root / "landmarks.npz"
-    if not path.is_file():
-        raise DataError(f"{path}: no such file; training needs the prototypes' landmarks")
-    with np.load(path) as arrays:
-        return dict(zip(arrays["files"].tolist(), torch.from_numpy(arrays["points"]).float(), strict=True))
-
-
 def read_prototypes(root: Path, sets: tuple[str, ...] = ("london", "pointing04")) -> Prototypes:
     """Every prototype photo of the given sets that has landmarks."""
     records = [record for name in sets for record in read_set(root, name) if record.prototype]
-    landmarks = read_landmarks(root)
+    landmarks = read_points(root / "landmarks.npz")
     records = [record for record in records if record.file in landmarks]
     if not records:
         raise DataError(f"{root / 'landmarks.npz'}: it covers none of the prototypes' photos")

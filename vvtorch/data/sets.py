@@ -9,6 +9,8 @@ import numpy as np
 
 from vvtorch.errors import DataError
 
+Take = tuple[int, int, str]
+
 LONDON_PROTOTYPES = 40
 _LONDON_YAW = {"front": 0, "left_3quarter": 40, "right_3quarter": -40, "left_profile": 90, "right_profile": -90}
 _POINTING_NAME = re.compile(r"person(\d\d)(\d)\d\d([+-]\d+)([+-]\d+)\.jpg")
@@ -27,6 +29,11 @@ class Record:
     yaw: int | None = None
     pitch: int | None = None
     expression: str | None = None
+
+    @property
+    def take(self) -> Take:
+        """Yaw, pitch and expression. An unlabelled photo counts as frontal and neutral."""
+        return self.yaw or 0, self.pitch or 0, self.expression or "neutral"
 
 
 def _london(root: Path) -> Iterator[Record]:

@@ -16,6 +16,11 @@ def _rolled(photo: Image.Image, box: Box) -> Image.Image:
     return photo.rotate(random.choice([-30, 30]), Image.Resampling.BICUBIC)
 
 
+def _half_rolled(photo: Image.Image, box: Box) -> Image.Image:
+    """As in the 1995 paper, about half of the photos are rolled: here by 10° to 30°."""
+    return photo.rotate(random.choice([-1, 0, 0, 1]) * random.uniform(10, 30), Image.Resampling.BICUBIC)
+
+
 def _small(photo: Image.Image, box: Box) -> Image.Image:
     """The face is 60 pixels wide."""
     return ImageOps.scale(photo, 60 / (box[2] - box[0]))
@@ -60,6 +65,7 @@ def _in_12_megapixels(photo: Image.Image, box: Box) -> Image.Image:
 
 CONDITIONS: dict[str, Callable[[Image.Image, Box], Image.Image]] = {
     "rolled": _rolled,
+    "half_rolled": _half_rolled,
     "small": _small,
     "side_light": _side_light,
     "underexposed": _underexposed,

@@ -14,7 +14,9 @@ from hydra.errors import HydraException, InstantiationException
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from vvtorch.errors import DataError, UsageError
+from vvtorch.devices import pick_device
+from vvtorch.errors import DataError, UsageError, VVTorchError
+from vvtorch.training import workers
 
 _PACKAGE = Path(__file__).parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
@@ -30,13 +32,16 @@ def _run(config: DictConfig) -> None:
         raise DataError(f"{config.faces}: no such folder of face sets")
     random.seed(config.seed)
     torch.manual_seed(config.seed)
-    run = HydraConfig.get()
-    importlib.import_module(_JOBS[run.job.config_name or ""]).run(config, Path(run.runtime.output_dir))
+    run, device = HydraConfig.get(), pick_device(config.device)
+    with workers.joined(device):
+        importlib.import_module(_JOBS[run.job.config_name or ""]).run(config, Path(run.runtime.output_dir), device)
 
 
 def launch(job: str, arguments: list[str]) -> None:
     """Run `train` or `eval` with Hydra's overrides and flags."""
     main = hydra.main(str(CONF), job, version_base="1.3")(_run)
+    if workers.rank():  # Only the first process keeps a log and a folder.
+        arguments = ["hydra.run.dir=.", *arguments, "hydra.output_subdir=null", "hydra/job_logging=disabled"]
     # Hydra reads only sys.argv. With HYDRA_FULL_ERROR it raises, where it would print a traceback and exit.
     with (
         mock.patch.object(sys, "argv", [f"vvtorch {job}", *arguments]),
@@ -45,4 +50,6 @@ def launch(job: str, arguments: list[str]) -> None:
         try:
             main()
         except (HydraException, InstantiationException, OmegaConfBaseException) as error:
+            if isinstance(error.__cause__, VVTorchError):
+                raise error.__cause__ from None
             raise UsageError(" ".join(str(error).split("Config search path")[0].split())) from None

@@ -24,7 +24,7 @@ from vvtorch.training.threshold import fit_threshold, held_out
 log = logging.getLogger(__name__)
 
 
-def run(config: DictConfig, out: Path) -> None:
+def run(config: DictConfig, out: Path, device: torch.device) -> None:
     """Write `model.safetensors`, and in `validation.json` what its threshold was set on."""
     device, finder = pick_device(config.device), None if config.finder.train else pretrained(config.model).finder
     prototypes = read_prototypes(Path(config.faces), tuple(config.sets))

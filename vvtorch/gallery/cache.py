@@ -80,8 +80,9 @@ class Cache:
                 )
             if not whole:
                 continue
-            faces = Faces.cat([face_in(self.model, open_crop(portrait), portrait.frame) for portrait in whole.values()])
-            rows = to_vectors(self.model.recognizer.describe(faces))
+            recognizer = self.model.recognizer
+            faces = [face_in(self.model, open_crop(p, colour=recognizer.colour), p.frame) for p in whole.values()]
+            rows = to_vectors(recognizer.describe_enrolled(Faces.cat(faces)))
             vectors = [(photo, names[photo], row) for photo, row in zip(whole, rows, strict=True)]
             self._add(vectors)
             try:

@@ -110,7 +110,7 @@ class Gallery:
         """`enroll_many`, one result at a time. Each is on disk before it is given."""
         pairs = list(named)
         names = (name for name, _ in pairs)
-        for sightings, rows in survey(self.model, [photo for _, photo in pairs], colour=True):
+        for sightings, rows in survey(self.model, [photo for _, photo in pairs], enrolling=True):
             yield from self._enroll([next(names) for _ in sightings], sightings, rows)
 
     def identify(

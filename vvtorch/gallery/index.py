@@ -37,8 +37,8 @@ class Index:
         self._entries: list[tuple[int, str] | None] = []
         self._people: dict[str, set[int]] = {}
         self._numbers: dict[str, int] = {}
-        self._rows = model.prior.turning.new_zeros(0, self.recognizer.width, dtype=torch.float16)
-        self._sketches = self.recognizer.sketch(self._rows.to(model.prior.turning))
+        self._rows = model.prior.turning.new_zeros(0, 0, dtype=torch.float16)  # The first rows give the width.
+        self._sketches = model.prior.turning.new_zeros(0, 0)
         self._person = self._rows.new_zeros(0, dtype=torch.long)  # −1 marks a free slot.
 
     def reserve(self, extra: int) -> None:
@@ -64,8 +64,11 @@ class Index:
             self._people.setdefault(name, set()).add(photo)
             self.slots[photo] = len(self._entries)
             self._entries.append((photo, name))
-        self._rows[span] = rows
-        self._sketches[span] = self.recognizer.sketch(self._rows[span].to(self._sketches))
+        sketches = self.recognizer.sketch(rows.to(self._sketches))
+        if not self._rows.shape[1]:
+            self._rows = self._rows.new_empty(len(self._rows), rows.shape[1])
+            self._sketches = sketches.new_empty(len(self._rows), sketches.shape[1])
+        self._rows[span], self._sketches[span] = rows, sketches
         self._person[span] = torch.tensor([self._numbers[name] for _, name in photos])
 
     def drop(self, photo: int) -> None:
@@ -89,7 +92,7 @@ class Index:
         crowd = torch.zeros_like(allowed[0]).index_fill_(0, live[:: -(-len(live) // _CROWD)], True)
         if besides:
             allowed = allowed & (person != person.new_tensor([self._numbers.get(n, -1) for n in besides])[:, None])
-        if len(live) > _EXHAUSTIVE and not exhaustive:
+        if len(live) > _EXHAUSTIVE and self._sketches.shape[1] and not exhaustive:
             rough = (self._sketches[: len(person)] @ self.recognizer.sketch(probes).T).T.where(allowed, -torch.inf)
             shortlist = rough.topk(min(max(_SHORTLIST, 8 * top), len(person)), sorted=False).indices
             allowed = allowed & (torch.zeros_like(rough, dtype=torch.bool).scatter_(1, shortlist, True) | crowd)

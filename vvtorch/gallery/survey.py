@@ -51,11 +51,13 @@ class Sighting:
     faces: list[Face]
 
 
-def survey(model: Model, photos: Sequence[Photo], *, colour: bool = False) -> Iterator[tuple[list[Sighting], Tensor]]:
+def survey(
+    model: Model, photos: Sequence[Photo], *, enrolling: bool = False
+) -> Iterator[tuple[list[Sighting], Tensor]]:
     """Batches, in order, of sightings and the rows that describe their faces."""
     done = 0
-    for pictures in _decoded(photos, colour):
-        faces, rows = _look(model, pictures)
+    for pictures in _decoded(photos, enrolling or model.recognizer.colour):
+        faces, rows = _look(model, pictures, enrolling)
         yield [Sighting(photos[done + i], picture, faces[i]) for i, picture in enumerate(pictures)], rows
         done += len(pictures)
 
@@ -87,7 +89,7 @@ def _decoded(photos: Sequence[Photo], colour: bool) -> Iterator[list[Picture | U
 
 
 @torch.inference_mode()
-def _look(model: Model, pictures: list[Picture | UnreadableError]) -> tuple[list[list[Face]], Tensor]:
+def _look(model: Model, pictures: list[Picture | UnreadableError], enrolling: bool) -> tuple[list[list[Face]], Tensor]:
     like, by_size = model.prior.turning, defaultdict(list)
     for index, picture in enumerate(pictures):
         if isinstance(picture, Picture):
@@ -100,11 +102,13 @@ def _look(model: Model, pictures: list[Picture | UnreadableError]) -> tuple[list
             found = model.finder(pyramid)
             owners += [part[photo][0] for photo in found.photo.tolist()]
             detections.append(found)
+            if model.recognizer.colour:
+                pyramid = Pyramid(torch.stack([p.tensor() for _, p in part]).to(like))
             crops.append(pyramid.faces(found))
     faces: list[list[Face]] = [[] for _ in pictures]
     if not owners:
-        return faces, like.new_zeros(0, model.recognizer.width)
+        return faces, like.new_zeros(0, 0)
     found, cropped = Detections.cat(detections), Faces.cat(crops)
     for row, numbers in enumerate(torch.cat([found.frame, found.box, cropped.pose], 1).tolist()):
         faces[owners[row]].append(Face(row, numbers[:4], numbers[4:8], *numbers[8:]))
-    return faces, model.recognizer.describe(cropped)
+    return faces, (model.recognizer.describe_enrolled if enrolling else model.recognizer.describe)(cropped)

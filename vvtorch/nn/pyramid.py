@@ -19,6 +19,9 @@ def to_grey(photos: Tensor) -> Tensor:
 class Pyramid:
     """`levels[k]` is the photos (B, C, H, W), reduced by 2ᵏ."""
 
+    PIXELS, SPAN = 144, 1.7
+    """The crop of a face that recognizers are given."""
+
     def __init__(self, photos: Tensor) -> None:
         self.levels = [photos]
         while min(photos.shape[-2:]) >= 2 * _SMALLEST:
@@ -42,7 +45,7 @@ class Pyramid:
             crops[index] = ops.sample(tall, on_level)
         return crops, points
 
-    def faces(self, found: Detections, pixels: int = 144, span: float = 1.7) -> Faces:
+    def faces(self, found: Detections, pixels: int = PIXELS, span: float = SPAN) -> Faces:
         """Each face upright in the middle of a crop `pixels` square and `span` face units wide."""
         image, points = self.crop(found.photo, found.frame, pixels, span)
         landmarks = frames.landmarks_in_crop(frames.upright(found.landmarks), pixels, span)

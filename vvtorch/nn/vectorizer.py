@@ -57,15 +57,18 @@ class Vectorizer(nn.Module):
         return (points @ self.spline.T).unflatten(-1, self.margin.shape[1:])
 
     @no_autocast
-    def enlarge(self, field: Tensor) -> Tensor:
-        """A field on the shape's grid, at the texture's resolution."""
-        return resample(field, (self.pixels, self.pixels), 0)
+    def enlarge(self, field: Tensor, pixels: int | None = None) -> Tensor:
+        """A coarser field at the texture's resolution, or at that of `pixels`."""
+        return resample(field, (pixels or self.pixels, pixels or self.pixels), 0)
 
-    def forward(self, faces: Faces) -> Vectorized:
-        shape = self.spread(faces.landmarks)
+    def forward(self, faces: Faces, nudge: Tensor | None = None) -> Vectorized:
+        """`nudge` (N, 2, k, k) is a smooth field to add to the shape, in face units."""
+        shape, size = self.spread(faces.landmarks), frames.frame_of(faces.landmarks)[:, 2, None, None, None]
+        if nudge is not None:
+            shape = shape + self.enlarge(nudge * size, self.pixels // 2)
         (x_down, y_down), (x_along, y_along) = (slope.split(1, 1) for slope in torch.gradient(shape, dim=(2, 3)))
         # The warp's Jacobian is how much of the photo each piece of surface was given: none, if it is hidden.
-        cell = frames.frame_of(faces.landmarks)[:, 2, None, None, None] * self.span / shape.shape[-1]
+        cell = size * self.span / shape.shape[-1]
         facing = ((x_along * y_down - x_down * y_along) / cell.square()).clamp(0, 1)
         seen = facing * ops.sample(faces.valid.to(shape.dtype), shape, padding="zeros")
         return Vectorized(shape, ops.sample(faces.image, self.enlarge(shape)), seen, faces.pose)

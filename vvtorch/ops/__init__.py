@@ -14,7 +14,7 @@ from vvtorch.ops.rbf import gaussian_rbf
 from vvtorch.ops.resample import blur
 from vvtorch.ops.sample import inside, pixel_grid, sample
 from vvtorch.ops.sparse import flow_from_points, flow_from_segments, spline_weights
-from vvtorch.ops.warp import bwarp, concat_flows, fwarp, invert_flow
+from vvtorch.ops.warp import bwarp, concat_flows, fwarp, invert_flow, move_points
 
 __all__ = [
     "blur",
@@ -37,6 +37,7 @@ __all__ = [
     "invert_flow",
     "leave_one_out",
     "local_correlation",
+    "move_points",
     "optical_flow",
     "pixel_grid",
     "sample",

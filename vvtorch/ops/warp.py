@@ -7,6 +7,7 @@ image, so the paper's bwarp-vect and fwarp-vect are `bwarp` and `fwarp` with a f
 from collections.abc import Callable
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from vvtorch.ops import raster
@@ -103,6 +104,15 @@ def invert_flow(
         return ((source + limit - grid) * found).to(part.dtype), found
 
     return _per_item(invert, 1 << 16, flow=flow, depth=depth, valid=valid)
+
+
+@no_autocast
+def move_points(flow: Tensor, points: Tensor) -> Tensor:
+    """Carry points (..., N, D) along a flow (..., 2, H, W). Coordinates after x and y stay as they are."""
+    expect("flow", flow, "..., 2, H, W")
+    expect("points", points, "..., N, D")
+    moves = sample(flow, points[..., :2].mT[..., None])[..., 0].mT
+    return points + F.pad(moves, (0, points.shape[-1] - 2))
 
 
 def _expect_pair(image: Tensor, flow: Tensor, valid: Tensor | None, flow_valid: Tensor | None) -> None:

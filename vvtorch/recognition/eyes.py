@@ -5,6 +5,7 @@ from torch import Tensor
 
 from vvtorch import frames, ops
 from vvtorch.faces import Faces
+from vvtorch.nn.prior import Prior
 from vvtorch.recognition.base import Recognizer
 from vvtorch.recognition.patches import PatchRecognizer
 
@@ -19,10 +20,10 @@ class EyeAligned(Recognizer):
 
     reference: Tensor
 
-    def __init__(self, patches: PatchRecognizer, reference: Tensor) -> None:
+    def __init__(self, patches: PatchRecognizer, prior: Prior) -> None:
         super().__init__()
         self.patches = patches
-        self.register_buffer("reference", reference)
+        self.register_buffer("reference", prior.reference)
 
     def describe(self, faces: Faces) -> Tensor:
         # Vectorizing a rigid copy of the reference shape is that alignment.
@@ -31,7 +32,4 @@ class EyeAligned(Recognizer):
         rigid = torch.cat([ops.transform_points(transform, self.reference[:, :2]), depth], -1)
         vectors, weights = self.patches.patches(self.patches.halves(Faces(faces.image, faces.valid, rigid, faces.pose)))
         sides = (vectors * weights[..., None]).flatten(2).unbind(1)
-        return torch.cat([self.patches.steadied(side) for side in sides], 1)
-
-    def compare(self, probes: Tensor, enrolled: Tensor) -> Tensor:
-        return probes @ enrolled.T / 2
+        return torch.cat([self.patches.steadied(side) for side in sides], 1) / 2**0.5

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from vvtorch import ops
 from vvtorch.faces import Batch, Faces
+from vvtorch.nn.prior import POSE_TERMS, pose_terms
 from vvtorch.nn.pyramid import to_grey
 from vvtorch.nn.vectorizer import Vectorizer
 from vvtorch.ops.contract import chunk_size, in_chunks, no_autocast
@@ -21,6 +22,7 @@ _FEATURES, _SHARES = (LEARNT, 40, 24), (0.35, 0.5, 0.15)
 """For the learnt, Gabor and gradient descriptors of a patch: their lengths, and their shares of its cosine."""
 _SKETCH = (12, 16, 0)
 """How much of each a sketch keeps. Training puts the most telling features first."""
+_KNOTS = 12
 VECTOR = PATCHES * sum(_FEATURES)
 
 
@@ -60,12 +62,20 @@ class PatchRecognizer(Recognizer):
         self.register_buffer("kept", cover.argsort(descending=True, stable=True)[:PATCHES].sort().values)
         self.gabor = WhitenedPatches(GaborEnergy(), self.kept, _FEATURES[1])
         self.gradients = WhitenedPatches(Directions(), self.kept, _FEATURES[2])
-        self.lighting, self.width = Lighting(), VECTOR + Lighting.FEATURES
+        # What gradient training can add: each descriptor's weight in each patch, and a finer way for faces to turn.
+        self.emphasis = nn.Parameter(torch.zeros(len(_FEATURES), PATCHES, 1))
+        self.deformation = nn.Parameter(torch.zeros(POSE_TERMS, 2, _KNOTS, _KNOTS))
+        self.lighting = Lighting()
         self.register_buffer("nuisance", torch.zeros(NUISANCES, VECTOR))
 
     def halves(self, faces: Faces) -> Halves:
         """Each face's two virtual views, with light and contrast evened out. Fields lead with (N, 2)."""
-        vectorized = self.vectorizer(faces)
+        yaw, pitch = faces.pose.unbind(1)
+        pose = torch.stack([yaw, pitch, -yaw, pitch], 1).unflatten(1, (2, 2))
+        # Half of the deformation comes from the mirror image's pose, which keeps it symmetric.
+        own, mirrored = (pose_terms(pose)[..., None, None, None] * self.deformation).sum(2).unbind(1)
+        x, y = mirrored.flip(-1).split(1, 1)
+        vectorized = self.vectorizer(faces, own + torch.cat([-x, y], 1))
         texture, seen = to_grey(vectorized.texture).clamp_min(0), vectorized.seen
         share = self.vectorizer.enlarge(seen * self.outline) + 1e-4
         share = share / share.sum((2, 3), keepdim=True)
@@ -73,8 +83,6 @@ class PatchRecognizer(Recognizer):
         light = (texture / (texture * share).sum((2, 3), keepdim=True).clamp_min(1e-3) + 0.1).log()
         detail = detail_of(light)
         detail = (detail * ((detail.square() * share).sum((2, 3), keepdim=True) + 1e-3).rsqrt()).clamp(-4, 4)
-        yaw, pitch = faces.pose.unbind(1)
-        pose = torch.stack([yaw, pitch, -yaw, pitch], 1).unflatten(1, (2, 2))
         return Halves(left_halves(detail), left_halves(seen), pose)
 
     def weights(self, seen: Tensor) -> Tensor:
@@ -85,7 +93,10 @@ class PatchRecognizer(Recognizer):
         """Unit vectors (N, 2, PATCHES, F), and their weights (N, 2, PATCHES)."""
         texture, seen, pose = (x.flatten(0, 1).to(self.nuisance) for x in (halves.texture, halves.seen, halves.pose))
         parts = self.descriptor(texture, seen)[:, self.kept], self.gabor(texture, pose), self.gradients(texture, pose)
-        vectors = torch.cat([part * share**0.5 for part, share in zip(parts, _SHARES, strict=True)], -1)
+        vectors = torch.cat(
+            [part * (share**0.5 * more.exp()) for part, share, more in zip(parts, _SHARES, self.emphasis, strict=True)],
+            -1,
+        )
         return vectors.unflatten(0, (len(halves), 2)), self.weights(seen).unflatten(0, (len(halves), 2))
 
     def pooled(self, halves: Halves) -> tuple[Tensor, Tensor]:
@@ -113,11 +124,9 @@ class PatchRecognizer(Recognizer):
 
     @no_autocast
     def likeness(self, probes: Tensor, enrolled: Tensor) -> Tensor:
-        """(P, E): how alike the light is in each pair of rows, from −1 to 1."""
         return probes[:, VECTOR:] @ enrolled[:, VECTOR:].T
 
     def sketch(self, rows: Tensor) -> Tensor:
-        """Short unit vectors whose products rank rows roughly as `compare` does."""
         parts = rows[:, :VECTOR].unflatten(1, (PATCHES, -1)).split(list(_FEATURES), -1)
         return F.normalize(torch.cat([p[..., :n] for p, n in zip(parts, _SKETCH, strict=True)], -1).flatten(1), dim=1)
 

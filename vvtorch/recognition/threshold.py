@@ -57,3 +57,14 @@ class Threshold(nn.Module):
         """How many deviations the best of that many strangers' scores passes with a chance of `RISK`."""
         gaussian = -torch.special.ndtri(self.RISK / rivals.clamp_min(1))
         return gaussian + self._SKEW * (gaussian.square() - 1) / 6
+
+
+class FixedThreshold(nn.Module):
+    """One score for every probe and gallery, for a recognizer that `Threshold` was not fitted to."""
+
+    def __init__(self, score: float) -> None:
+        super().__init__()
+        self.score = score
+
+    def forward(self, scores: Tensor, likeness: Tensor, people: int) -> Tensor:
+        return scores.new_full((len(scores),), self.score)

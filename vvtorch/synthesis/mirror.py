@@ -1,10 +1,15 @@
 """Virtual views from symmetry (Beymer & Poggio, §5)."""
 
+from dataclasses import replace
+from typing import Self
+
 import torch
 from torch import Tensor
 
 from vvtorch import frames, ops
 from vvtorch.faces import Faces, Vectorized
+from vvtorch.nn.prior import Prior
+from vvtorch.synthesis.base import Synthesizer
 
 
 def mirror(faces: Faces, twin: Tensor) -> Faces:
@@ -12,6 +17,32 @@ def mirror(faces: Faces, twin: Tensor) -> Faces:
     landmarks = frames.mirrored(faces.landmarks, twin, faces.image.shape[-1])
     pose = torch.stack([-faces.pose[..., 0], faces.pose[..., 1]], -1)
     return Faces(faces.image.flip(-1), faces.valid.flip(-1), landmarks, pose)
+
+
+class Mirrored(Synthesizer):
+    """The views of `inner`, and the mirror images of those that are turned, or of all if none is.
+
+    From view m4 and its eight neighbours, that completes the paper's 5×3 grid.
+    """
+
+    def __init__(self, inner: Synthesizer, prior: Prior) -> None:
+        super().__init__()
+        self.inner, self.prior = inner, prior
+
+    def fit(self, examples: Faces) -> Self:
+        self.inner.fit(examples)
+        return self
+
+    def forward(self, faces: Faces) -> Faces:
+        return self._completed(self.inner(faces))
+
+    def held_out(self, prototypes: Faces) -> Faces:
+        return self._completed(self.inner.held_out(prototypes))
+
+    def _completed(self, views: Faces) -> Faces:
+        views = replace(views, landmarks=views.landmarks[..., : frames.POINTS, :])
+        turned = (views.pose[..., 0] != 0).any(0)
+        return Faces.cat([views, mirror(views[:, turned | ~turned.any()], self.prior.twin)], 1)
 
 
 def from_other_side(faces: Vectorized) -> Tensor:

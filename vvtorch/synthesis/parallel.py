@@ -1,53 +1,103 @@
-"""Parallel deformation (Beymer & Poggio, §4.2 and §5.2), with the mean prototype as the example."""
+"""Parallel deformation from prototypes' photos (Beymer & Poggio, §4.2 and §5.2), also of light and expression (§7.3)."""
+
+from typing import Literal, Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from vvtorch import frames
+from vvtorch import ops
 from vvtorch.faces import Faces
-from vvtorch.nn.prior import Prior
-from vvtorch.nn.vectorizer import Vectorizer
+from vvtorch.nn.basis import LinearBasis
+from vvtorch.nn.correspondence import Correspondence, Segments, on_object, vectorize
+from vvtorch.nn.stored import Stored
 from vvtorch.synthesis.base import Synthesizer
-from vvtorch.synthesis.mirror import from_other_side
 
-_SEEN = 0.1
-"""A surface that the photo showed at less than this share of its frontal area was not seen."""
-_TURNED = 20.0
-"""Past this yaw, a photo's mirror image is the better start for views to the other side."""
+Choice = int | Literal["closest", "combination"]
+
+_DARK = 0.02
+"""Added to both sides of a ratio of grey levels, so that black does not divide."""
 
 
 class ParallelDeformation(Synthesizer):
-    """Moves a face's shape as the prototype's moved between two poses, and carries its texture along.
+    """Warps a face as a prototype's changed between its standard view and each other view.
 
-    Views are `pixels` square. With `symmetric`, what the photo hid on one side is taken from the other,
-    and a turned face is mirrored for views to its far side. Whatever stays unseen is left out
-    of each view's `valid` (§7.2).
+    between: relates two people. within: relates two views of one prototype; None if the views share one shape.
+    prototype: the index of one (eq. 13), the `closest` in shape, or the `combination` that rebuilds the shape (eq. 12).
+    shading: also multiply by the ratio in which the prototypes' grey levels changed (§7.3.1).
     """
 
-    def __init__(self, prior: Prior, pixels: int = Prior.PIXELS, *, symmetric: bool = True) -> None:
+    shapes: Tensor
+    deformations: Tensor
+    poses: Tensor
+    mask: Tensor
+    ratio: Tensor
+
+    def __init__(
+        self, between: Correspondence, within: Correspondence | None, prototype: Choice = 0, *, shading: bool = False
+    ) -> None:
         super().__init__()
-        self.prior, self.symmetric = prior, symmetric
-        self.vectorizer = Vectorizer(prior.reference, pixels, Prior.SPAN, smoothing=0.25)
+        if not isinstance(prototype, int) and prototype not in ("closest", "combination"):
+            raise ValueError(f"prototype is {prototype!r}; expected an index, 'closest' or 'combination'")
+        self.between, self.within, self.prototype, self.shading = between, within, prototype, shading
+        self.basis, self.reference = LinearBasis(ridge=1.0), Stored[Faces]()
 
-    def forward(self, faces: Faces, poses: Tensor) -> Faces:
-        vectorized, poses = self.vectorizer(faces), poses.to(faces.pose)
-        texture, seen = vectorized.texture[:, None], self.vectorizer.enlarge(vectorized.seen)[:, None]
-        novel, standard = frames.upright(faces.landmarks)[:, None], faces.pose[:, None]
-        if self.symmetric:
-            share = self.vectorizer.enlarge(from_other_side(vectorized))[:, None]
-            texture, seen = texture.lerp(texture.flip(-1), share), seen.lerp(seen.flip(-1), share)
-            across = (standard[..., 0] * poses[:, 0].sign() < -_TURNED)[..., None, None]
-            texture, seen = (torch.where(across[..., None], x.flip(-1), x) for x in (texture, seen))
-            novel = torch.where(across, frames.mirrored(novel, self.prior.twin), novel)
-            standard = frames.pose_of(novel)
-        return self.draw(texture, self.deform(novel, standard, poses), seen > _SEEN)
+    def fit(self, examples: Faces) -> Self:
+        self.between.fit(examples[:, 0])
+        examples = examples[self.prototype] if isinstance(self.prototype, int) else examples
+        reference, standard = vectorize(examples[:, 0], self.between)
+        # Each prototype's flows, moved to the reference's grid so that they can be combined.
+        deformations, _ = ops.bwarp(self._flows(examples), standard.flow[:, None])
+        self.reference.set(reference)
+        self.register_buffer("mask", on_object(reference))
+        self.register_buffer("shapes", standard.flow)
+        self.register_buffer("deformations", deformations)
+        self.register_buffer("poses", examples.pose[0])
+        if self.shading:
+            back, _ = ops.invert_flow(deformations.mean(0))
+            real, _ = ops.bwarp(examples.image, ops.concat_flows(back, standard.flow[:, None] + deformations)[0])
+            warped, _ = ops.bwarp(reference.image, back)
+            self.register_buffer("ratio", (ops.blur(real.mean(0), 0.7) + _DARK) / (ops.blur(warped, 0.7) + _DARK))
+        return self
 
-    def deform(self, novel: Tensor, standard: Tensor, virtual: Tensor) -> Tensor:
-        """Eq. 13: a shape (..., POINTS, 3) seen at the `standard` pose, taken to the `virtual` one."""
-        return novel + (self.prior(virtual) - self.prior(standard))
+    def forward(self, faces: Faces) -> Faces:
+        shape = self.between(self.reference.get(), faces)
+        deformation = torch.tensordot(self._coefficients(shape), self.deformations, 1)
+        flow, known = ops.fwarp(deformation, shape[:, None])
+        image, valid = ops.fwarp(faces.image[:, None], flow, faces.valid[:, None], known)
+        if self.shading:
+            turned, _ = ops.fwarp(shape[:, None], deformation)
+            image = ((image + _DARK) * (1 + ops.fwarp(self.ratio - 1, turned)[0]) - _DARK).clamp(0, 1)
+        return Faces(
+            image, valid, ops.move_points(flow, faces.landmarks[:, None]), self.poses.expand(len(faces), -1, -1)
+        )
 
-    def draw(self, texture: Tensor, shape: Tensor, valid: Tensor | None = None) -> Faces:
-        """Textures (..., C, H, W) on shapes (..., POINTS, 3) in face units, with every head in one place."""
-        shape = shape + (frames.pivot(self.prior.reference) - frames.pivot(shape))[..., None, :]
-        landmarks = frames.landmarks_in_crop(shape, self.vectorizer.pixels, Prior.SPAN)
-        return Faces(*self.vectorizer.render(texture, landmarks, valid), landmarks, frames.pose_of(shape))
+    def _flows(self, examples: Faces) -> Tensor:
+        """(N, V, 2, H, W): from the standard view to each, concatenated over the views that lie between them."""
+        if self.within is None:
+            return examples.image.new_zeros(*examples.image.shape[:2], 2, *examples.image.shape[-2:])
+        apart = torch.cdist(examples.pose[0], examples.pose[0])
+        before = apart.where(apart[0] < apart[0, :, None], torch.inf).argmin(1).tolist()
+        steps = self.within(examples[:, before], examples)
+        flows = {0: torch.zeros_like(steps[:, 0])}
+        for view in apart[0].argsort(stable=True).tolist()[1:]:
+            flows[view], _ = ops.concat_flows(flows[before[view]], steps[:, view])
+        return torch.stack([flows[view] for view in range(len(flows))], 1)
+
+    def _coefficients(self, shape: Tensor) -> Tensor:
+        novel, prototypes = ((flow * self.mask).flatten(1) for flow in (shape, self.shapes))
+        if self.prototype != "combination":
+            return F.one_hot(torch.cdist(novel, prototypes).argmin(1), len(prototypes)).to(novel)
+        # Shapes are relative to the mean, so the mean takes what the coefficients leave of a sum of 1.
+        alpha = self.basis(novel, prototypes)
+        return alpha + (1 - alpha.sum(1, keepdim=True)) / len(prototypes)
+
+
+def virtual_lighting(between: Correspondence | None = None) -> ParallelDeformation:
+    """§7.3.1. Fit it to prototypes that keep still while the light moves."""
+    return ParallelDeformation(between or Segments(), None, "combination", shading=True)
+
+
+def virtual_expression(between: Correspondence | None = None) -> ParallelDeformation:
+    """§7.3.2. Fit it to prototypes with a neutral face, and then other expressions."""
+    return ParallelDeformation(between or Segments(), Segments(), "combination", shading=True)

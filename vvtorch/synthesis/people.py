@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from vvtorch import ops
 from vvtorch.faces import Faces
 from vvtorch.nn.prior import Prior
-from vvtorch.synthesis.parallel import ParallelDeformation
+from vvtorch.synthesis.turning import PriorDeformation
 
 
 class SyntheticPeople(nn.Module):
@@ -14,7 +14,7 @@ class SyntheticPeople(nn.Module):
 
     def __init__(self, prior: Prior) -> None:
         super().__init__()
-        self.prior, self.turn = prior, ParallelDeformation(prior)
+        self.prior, self.turn = prior, PriorDeformation(prior)
 
     def forward(self, people: list[int], poses: Tensor) -> Faces:
         """One RGB view of each of N people, at their own pose in `poses` (N, 2), or all at one pose (2,)."""

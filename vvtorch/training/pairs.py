@@ -1,29 +1,32 @@
 """Pairs of half-faces of one person, most of whom are made up from two prototypes."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
 from vvtorch import ops
 from vvtorch.data.prototypes import Prototypes
 from vvtorch.recognition.descriptor import HEIGHT, WIDTH
+from vvtorch.recognition.patches import Halves
 from vvtorch.training.chance import coin, smooth_noise, uniform
 from vvtorch.training.lamps import Lamps
 from vvtorch.training.sittings import Sittings
 
 
 def _noise(n: int, channels: int, cells: int) -> Tensor:
-    return smooth_noise(n, channels, cells, HEIGHT)[..., :WIDTH]
+    return smooth_noise(n, channels, cells, HEIGHT)[:, None, ..., :WIDTH]
 
 
 def _blotches(n: int, most: float) -> Tensor:
-    return (0.15 * _noise(n, 1, 30) + 0.3 * _noise(n, 1, 11)) * uniform(n, 0, most)
+    return (0.15 * _noise(n, 1, 30) + 0.3 * _noise(n, 1, 11)) * uniform(n, 0, most)[:, None]
 
 
 class Pairs:
     """Textures are in correspondence, so a blend of two people at one pose is a third person at that pose."""
 
     def __init__(self, prototypes: Prototypes, bank: Sittings, lamps: Lamps) -> None:
-        self.bank, self.lamps, records = bank, lamps, prototypes.records
+        self.lamps, records = lamps, prototypes.records
         takes = sorted({(r.set, r.series or 0, r.yaw or 0, r.pitch or 0, r.expression or "") for r in records})
         take = torch.tensor(
             [takes.index((r.set, r.series or 0, r.yaw or 0, r.pitch or 0, r.expression or "")) for r in records]
@@ -40,28 +43,28 @@ class Pairs:
         self.has = (self.count > 0).float()
         self.peers = self.has @ self.has.T > 0  # The people of one set.
 
-    def draw(self, n: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Halves and `seen`, each (2, N, 1, h, w), of N people twice over; and which people share a set (N, N)."""
+    def draw(self, n: int, halves_of: Callable[[Tensor], Halves], *, both_sides: bool) -> tuple[Halves, Tensor]:
+        """N people twice over (2N), and which of them share a set (N, N). `halves_of` looks sittings up."""
         present = self.has.any(1).nonzero()[:, 0]
         first = present[torch.randperm(len(present))].repeat(n)[:n]
         second = torch.multinomial(self.peers[first].float(), 1)[:, 0]
         # What makes the person is drawn once, and what makes the photo is drawn for each of the two.
-        blend = (coin(n, 0.65) * uniform(n, 0.1, 0.5) * (1 + 0.6 * _noise(n, 1, 5))).clamp(0, 1)
-        shape = ops.pixel_grid(HEIGHT, WIDTH, blend) + (_noise(n, 2, 8) + 0.5 * _noise(n, 2, 20)) * uniform(n, 0, 1.3)
-        marks = _blotches(n, 0.4)
-        contrast, usual_side = 0.1 * _noise(n, 1, 7), torch.randint(2, (n,))
-        halves, seen = [], []
+        blend = (coin(n, 0.65) * uniform(n, 0.1, 0.5))[:, None] * (1 + 0.6 * _noise(n, 1, 5))
+        bend = (_noise(n, 2, 8) + 0.5 * _noise(n, 2, 20)) * uniform(n, 0, 1.3)[:, None]
+        blend, shape = blend.clamp(0, 1), ops.pixel_grid(HEIGHT, WIDTH, blend) + bend
+        marks, contrast, usual_side = _blotches(n, 0.4), 0.1 * _noise(n, 1, 7), torch.randint(2, (n,))
+        drawn = []
         for _ in range(2):
             take = torch.multinomial(self.has[first] * self.has[second] * self.odds, 1)[:, 0]
-            one, other = self._sitting(first, take), self._sitting(second, take)
-            yaw = self.bank.pose[one, 0, 0]
+            one, other = (halves_of(self._sitting(person, take)).to("cpu") for person in (first, second))
+            yaw = one.pose[:, 0, 0]
             side = torch.where((yaw.abs() > 15) & (torch.rand(n) < 0.75), (yaw > 0).long(), usual_side)
-            texture = self.bank.texture[one, side].float().lerp(self.bank.texture[other, side].float(), blend)
-            texture = texture * (contrast + 0.2 * _noise(n, 1, 4)).exp() / (1 - 1.2 * blend * (1 - blend)).sqrt()
-            texture = self.lamps(texture[:, None])[:, 0]
-            halves.append(ops.sample(texture + marks + _blotches(n, 0.8), shape + 0.6 * _noise(n, 2, 4)))
-            seen.append(self.bank.seen[one, side].float())
-        return torch.stack(halves), torch.stack(seen), self.peers[first][:, first]
+            pick = slice(None) if both_sides else (torch.arange(n)[:, None], side[:, None])
+            one, texture = one[pick], other.texture[pick].float()
+            gain = (contrast + 0.2 * _noise(n, 1, 4)).exp() / (1 - 1.2 * blend * (1 - blend)).sqrt()
+            texture = self.lamps(one.texture.float().lerp(texture, blend) * gain) + marks + _blotches(n, 0.8)
+            drawn.append(Halves(ops.sample(texture, shape + 0.6 * _noise(n, 2, 4)), one.seen.float(), one.pose))
+        return Halves.cat(drawn), self.peers[first][:, first]
 
     def _sitting(self, person: Tensor, take: Tensor) -> Tensor:
         return self.order[self.start[person, take] + (torch.rand(len(person)) * self.count[person, take]).long()]

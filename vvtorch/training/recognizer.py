@@ -7,7 +7,7 @@ from vvtorch.data.prototypes import Prototypes
 from vvtorch.ops.contract import in_chunks
 from vvtorch.recognition.descriptor import LEARNT
 from vvtorch.recognition.lighting import Lighting
-from vvtorch.recognition.patches import NUISANCES, PatchRecognizer
+from vvtorch.recognition.patches import NUISANCES, Halves, PatchRecognizer
 from vvtorch.training.descent import descend
 from vvtorch.training.lamps import Lamps
 from vvtorch.training.pairs import Pairs
@@ -23,17 +23,19 @@ def train_recognizer(
     recognizer: PatchRecognizer, prototypes: Prototypes, bank: Sittings, lamps: Lamps, steps: int, batch: int
 ) -> None:
     """Fit every part of `recognizer` to the sittings."""
-    _train_descriptor(recognizer, Pairs(prototypes, bank, lamps), steps, batch)
+    _train_descriptor(recognizer, Pairs(prototypes, bank, lamps), bank.stored_halves(recognizer), steps, batch)
     fit_statistics(recognizer, prototypes, bank, lamps)
 
 
-def _train_descriptor(recognizer: PatchRecognizer, pairs: Pairs, steps: int, batch: int) -> None:
+def _train_descriptor(recognizer: PatchRecognizer, pairs: Pairs, stored: Halves, steps: int, batch: int) -> None:
     """Teach each patch, on its own, to pick its person out of a batch."""
 
     def losses() -> dict[str, Tensor]:
-        halves, seen, peers = (value.to(recognizer.nuisance.device) for value in pairs.draw(batch))
-        vectors = recognizer.descriptor(halves.flatten(0, 1), seen.flatten(0, 1))[:, recognizer.kept]
-        weight = recognizer.weights(seen[0]) * recognizer.weights(seen[1])
+        halves, peers = (
+            x.to(recognizer.nuisance.device) for x in pairs.draw(batch, stored.__getitem__, both_sides=False)
+        )
+        vectors = recognizer.descriptor(halves.texture[:, 0], halves.seen[:, 0])[:, recognizer.kept]
+        weight = torch.mul(*recognizer.weights(halves.seen[:, 0]).chunk(2))
         # People of another set are no test: telling them apart would teach it the camera.
         logits = torch.einsum("akf,bkf->kab", *vectors.chunk(2)) / _TEMPERATURE - 30 * ~peers
         right = (logits.log_softmax(1) + logits.log_softmax(2)).diagonal(dim1=1, dim2=2).T
@@ -45,42 +47,45 @@ def _train_descriptor(recognizer: PatchRecognizer, pairs: Pairs, steps: int, bat
 @torch.no_grad()
 def fit_statistics(recognizer: PatchRecognizer, prototypes: Prototypes, bank: Sittings, lamps: Lamps) -> None:
     """Fit all that has a closed form: the whitening of patches and of whole vectors, and the lighting."""
-    device, bank = recognizer.nuisance.device, _balanced(prototypes, bank, lamps)
-    person, studio = prototypes.person[bank.photo], prototypes.studio[bank.photo]
+    device, sample = recognizer.nuisance.device, _balanced(prototypes, bank)
+    person, studio, halves = (
+        prototypes.person[sample.photo],
+        prototypes.studio[sample.photo],
+        sample.stored_halves(recognizer),
+    )
+    for texture in halves.texture[: round(_RELIT * len(halves))].split(256):
+        texture.copy_(lamps(texture.float()))
     # The two halves of a face are two identities, or its asymmetry would be whitened away.
-    who, seen = (person[:, None] * 2 + torch.arange(2)).flatten(), bank.seen.flatten(0, 1)
+    who, seen = (person[:, None] * 2 + torch.arange(2)).flatten(), halves.seen.flatten(0, 1)
     weights = torch.cat([recognizer.weights(part.to(recognizer.nuisance)).cpu() for part in seen.split(256)])
     for part, axes in ((recognizer.gabor, 128), (recognizer.gradients, 64)):
-        fit_whitening(part, bank.texture.flatten(0, 1), bank.pose.flatten(0, 1), who, weights, axes)
+        fit_whitening(part, halves.texture.flatten(0, 1), halves.pose.flatten(0, 1), who, weights, axes)
 
     # Rotating the learnt features onto their principal axes changes no cosine, and lets a sketch keep the first few.
-    learnt, head = recognizer.patches(bank[-256:])[0][..., :LEARNT].flatten(0, 1), recognizer.descriptor.head
+    learnt, head = recognizer.patches(halves[-256:])[0][..., :LEARNT].flatten(0, 1), recognizer.descriptor.head
     rotation = torch.linalg.svd((learnt - learnt.mean(0)).flatten(0, 1), full_matrices=False).Vh
     head.weight.copy_(rotation @ head.weight)
     head.bias.copy_(rotation @ head.bias)
 
     person, studio = person.to(device), studio.to(device)
-    recognizer.nuisance = fit_nuisance(pooled(recognizer, bank)[0], person, studio, NUISANCES)
+    recognizer.nuisance = fit_nuisance(pooled(recognizer, halves)[0], person, studio, NUISANCES)
     shading = [
         recognizer.lighting.inputs(part.float(), pose)
-        for part, pose in zip(bank.texture.split(256), bank.pose[:, 0].split(256), strict=True)
+        for part, pose in zip(halves.texture.split(256), halves.pose[:, 0].split(256), strict=True)
     ]
     recognizer.lighting.weight.copy_(fit_lighting(torch.cat(shading).to(device), person, studio, Lighting.FEATURES))
 
 
-def _balanced(prototypes: Prototypes, bank: Sittings, lamps: Lamps) -> Sittings:
-    """A sample at the usual poses, in which a person with many photos has less than their share. Much is relit."""
+def _balanced(prototypes: Prototypes, bank: Sittings) -> Sittings:
+    """A sample at the usual poses, in which a person with many photos has less than their share."""
     usual = (prototypes.pose[bank.photo].abs() <= torch.tensor([45, 30])).all(1)
     group = prototypes.person[bank.photo] * 2 + bank.clean
     odds = usual * group[usual].bincount(minlength=int(group.max()) + 1).clamp_min(1)[group] ** -0.75
     odds /= torch.where(bank.clean, odds[bank.clean].sum(), odds[~bank.clean].sum())
-    sample = bank[torch.multinomial(odds, min(_SAMPLE, 4 * len(bank)), replacement=True)]
-    for part in sample.texture[: round(_RELIT * len(sample))].split(256):
-        part.copy_(lamps(part.float()))
-    return sample
+    return bank[torch.multinomial(odds, min(_SAMPLE, 4 * len(bank)), replacement=True)]
 
 
 @torch.no_grad()
-def pooled(recognizer: PatchRecognizer, bank: Sittings) -> list[Tensor]:
+def pooled(recognizer: PatchRecognizer, halves: Halves) -> list[Tensor]:
     """`recognizer.pooled` of every sitting, a few at a time."""
-    return in_chunks(lambda index: recognizer.pooled(bank[index]), 32, torch.arange(len(bank)))
+    return in_chunks(lambda index: recognizer.pooled(halves[index]), 32, torch.arange(len(halves)))

@@ -17,6 +17,7 @@ from vvtorch.data.prototypes import Prototypes
 from vvtorch.faces import Faces
 from vvtorch.nn.finder import Finder
 from vvtorch.nn.pyramid import Pyramid
+from vvtorch.ops.contract import in_chunks
 from vvtorch.recognition.patches import Halves, PatchRecognizer
 from vvtorch.training.camera import photograph
 from vvtorch.training.chance import log_uniform, normal
@@ -26,25 +27,38 @@ _BATCH = 32
 
 
 @dataclass(frozen=True)
-class Sittings(Halves):
-    """Halves of prototype photos, in half precision."""
+class Sittings(Faces):
+    """Crops of prototype photos, in half precision."""
 
     photo: Tensor
     """(N,): which prototype photo each was made from."""
     clean: Tensor
     """(N,): whether it is that photo as it was taken."""
 
+    def halves(self, recognizer: PatchRecognizer) -> Halves:
+        """Their virtual views, on the recognizer's device."""
+        return recognizer.halves(
+            Faces(self.image.float(), self.valid, self.landmarks, self.pose).to(recognizer.nuisance.device)
+        )
 
-@torch.no_grad()
-def collect(
-    prototypes: Prototypes, scenes: Scenes, finder: Finder, recognizer: PatchRecognizer, count: int
-) -> Sittings:
+    @torch.no_grad()
+    def stored_halves(self, recognizer: PatchRecognizer) -> Halves:
+        """The same for any number of sittings: on the CPU, in half precision, with no gradient."""
+
+        def part(index: Tensor) -> list[Tensor]:
+            halves = self[index].halves(recognizer).to("cpu")
+            return [halves.texture.half(), halves.seen.half(), halves.pose]
+
+        return Halves(*in_chunks(part, _BATCH, torch.arange(len(self))))
+
+
+def collect(prototypes: Prototypes, scenes: Scenes, finder: Finder, count: int) -> Sittings:
     """Every prototype photo as it was taken, in order, and then about `count` degraded ones."""
     batches, done = [], 0
     sittings = itertools.chain(_as_taken(prototypes, finder), _degraded(scenes, finder, count))
-    for photo, faces in tqdm(sittings, "sittings", unit="batch", disable=None):
-        halves, clean = recognizer.halves(faces).to("cpu"), torch.full_like(photo, done < len(prototypes)).bool()
-        batches.append(Sittings(halves.texture.half(), halves.seen.half(), halves.pose, photo, clean))
+    for photo, found in tqdm(sittings, "sittings", unit="batch", disable=None):
+        faces, clean = found.to("cpu"), torch.full_like(photo, done < len(prototypes)).bool()
+        batches.append(Sittings(faces.image.half(), faces.valid, faces.landmarks, faces.pose, photo, clean))
         done += len(photo)
     return Sittings.cat(batches)
 

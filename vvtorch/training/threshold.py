@@ -28,7 +28,7 @@ def fit_threshold(
     records = [prototypes.records[photo] for photo in bank.photo.tolist()]
     person, pose = prototypes.person[bank.photo], prototypes.pose[bank.photo]
     usual = (pose.abs() <= torch.tensor([45, 30])).all(1)
-    vectors, light = pooled(recognizer, bank)
+    vectors, light = pooled(recognizer, bank.stored_halves(recognizer))
     rows, fits, accuracy = torch.cat([recognizer.steadied(vectors), light], 1), {}, {}
     for name in sorted({record.set for record in records}):
         # Each person's first frontal sitting is enrolled, and their other photos are probes.

@@ -1,0 +1,2 @@
+_target_: vvtorch.nn.ImageVectorizer
+iterations: 4

@@ -1,0 +1,3 @@
+# @package _global_
+sets: [pointing04]
+protocols: [pointing-grid]

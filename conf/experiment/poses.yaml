@@ -1,0 +1,3 @@
+# @package _global_
+# A map of accuracy over all 93 poses of Pointing'04.
+protocols: [pointing-all]

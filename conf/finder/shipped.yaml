@@ -1,0 +1,3 @@
+_target_: vvtorch.experiments.parts.part_of
+model: ${model}
+name: finder

@@ -1,0 +1,3 @@
+_target_: vvtorch.recognition.CoefficientRecognizer
+ridge: 0.3
+shape: 0.3

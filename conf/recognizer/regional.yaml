@@ -1,0 +1,6 @@
+_target_: vvtorch.recognition.RegionalViewspace
+front: ${parts.recognizer}
+regions: 60
+width: null
+negatives: true
+whiten: true

@@ -1,0 +1,3 @@
+_target_: vvtorch.recognition.ShiftedPatches
+size: 16
+shift: 3

@@ -1,0 +1,4 @@
+_target_: vvtorch.recognition.TemplateRecognizer
+gradients: true
+flow: true
+winnow: true

@@ -1,0 +1,3 @@
+_target_: vvtorch.recognition.Viewspace
+width: 1.0
+normalised: false

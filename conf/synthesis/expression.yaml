@@ -1,0 +1,3 @@
+# Goes with takes=smiling.
+_target_: vvtorch.synthesis.virtual_expression
+between: ${correspondence}

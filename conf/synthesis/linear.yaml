@@ -1,0 +1,7 @@
+# Texture only, as the paper ran it.
+_target_: vvtorch.synthesis.Mirrored
+prior: ${parts.prior}
+inner:
+  _target_: vvtorch.synthesis.LinearClasses
+  between: ${correspondence}
+  components: null

@@ -1,0 +1,3 @@
+_target_: vvtorch.synthesis.Mirrored
+prior: ${parts.prior}
+inner: {_target_: vvtorch.synthesis.RealView}

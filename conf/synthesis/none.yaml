@@ -1,0 +1,2 @@
+# The recognizer gets the enrolled photo alone.
+{}

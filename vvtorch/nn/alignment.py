@@ -1,0 +1,26 @@
+"""Eye-normalised crops (Beymer & Poggio, §5.1.1)."""
+
+import torch
+from torch import Tensor
+
+from vvtorch import frames, ops
+from vvtorch.faces import Faces
+
+BELOW_EYES = 0.65
+"""A crop's centre lies this many eye distances below the eyes."""
+
+
+def eye_frame(landmarks: Tensor) -> Tensor:
+    """(..., 4): the frame whose size is the distance between the irises, and that levels them."""
+    left, right = landmarks[..., frames.LEFT_IRIS, :2], landmarks[..., frames.RIGHT_IRIS, :2]
+    (x, y), (dx, dy) = ((left + right) / 2).unbind(-1), (right - left).unbind(-1)
+    return torch.stack([x - BELOW_EYES * dy, y + BELOW_EYES * dx, torch.hypot(dx, dy), torch.atan2(dy, dx)], -1)
+
+
+def eye_normalised(faces: Faces, pixels: int = 112, eyes: float = 36.0) -> Faces:
+    """Faces with any leading axes, cropped again to `pixels` square with their irises level and `eyes` apart."""
+    where, span = eye_frame(faces.landmarks), pixels / eyes
+    points = frames.place_grid(frames.unit_grid(pixels, span, where), where)
+    valid = ops.sample(faces.valid.to(points.dtype), points.detach(), padding="zeros") > 0.5
+    landmarks = frames.landmarks_in_crop(frames.place(faces.landmarks, frames.invert(where)), pixels, span)
+    return Faces(ops.sample(faces.image, points), valid, landmarks, faces.pose)

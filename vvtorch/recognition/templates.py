@@ -1,0 +1,88 @@
+"""The 1995 paper's view-based recognizer (§6.1)."""
+
+import torch
+from torch import Tensor
+
+from vvtorch import frames, ops
+from vvtorch.faces import Faces
+from vvtorch.nn.alignment import eye_normalised
+from vvtorch.nn.pyramid import to_grey
+from vvtorch.ops.contract import chunk_size, in_chunks
+from vvtorch.recognition.base import Recognizer
+
+PIXELS, EYES = 72, 30
+BOX = (20, 26)
+"""The height and width of a template."""
+
+_NOSE, _LEFT_LOBE, _RIGHT_LOBE, _LIPS = 4, 98, 327, 13
+_POINTS = [frames.LEFT_IRIS, frames.RIGHT_IRIS, _NOSE, _LIPS, _LEFT_LOBE, _RIGHT_LOBE]
+"""The centres of the four templates, and then the nose's lobes."""
+
+
+class TemplateRecognizer(Recognizer):
+    """Registers each probe to each view, and correlates templates of the eyes, nose and mouth.
+
+    gradients: correlate dx and dy and add the two, where otherwise grey levels are correlated.
+    flow: refine the three-point affine registration with optical flow.
+    winnow: try only the frontal views, and those that look the way the probe does. Others score −inf.
+    """
+
+    def __init__(self, *, gradients: bool = True, flow: bool = True, winnow: bool = True) -> None:
+        super().__init__()
+        self.gradients, self.flow, self.winnow = gradients, flow, winnow
+
+    def describe(self, faces: Faces) -> Tensor:
+        faces = eye_normalised(faces, PIXELS, EYES)
+        parts = to_grey(faces.image), faces.valid, faces.landmarks[:, _POINTS, :2], faces.pose
+        return torch.cat([part.flatten(1).to(faces.image) for part in parts], 1)
+
+    def compare(self, probes: Tensor, enrolled: Tensor) -> Tensor:
+        scores = probes.new_full((len(probes), len(enrolled)), -torch.inf)
+        # A face that looks to the picture's left shows its right lobe.
+        for side, lobe, looking in ((1, 5, probes[:, -2] >= 0), (-1, 4, probes[:, -2] < 0)):
+            rows, columns = looking.nonzero(), ((enrolled[:, -2] * side >= 0) | (not self.winnow)).nonzero()[:, 0]
+            if len(rows) and len(columns):
+                scores[rows, columns] = self._all_pairs(probes[rows[:, 0]], enrolled[columns], [0, 1, lobe])
+        return scores
+
+    def _all_pairs(self, probes: Tensor, views: Tensor, anchors: list[int]) -> Tensor:
+        pairs = chunk_size(PIXELS**2, probes.device, 1 << 20)
+
+        def against(some_views: Tensor) -> list[Tensor]:
+            def match(some_probes: Tensor) -> list[Tensor]:
+                return [self._match(unpack(some_probes), unpack(some_views), anchors).T]
+
+            return [in_chunks(match, pairs, probes)[0].T]
+
+        return in_chunks(against, max(1, pairs // len(probes)), views)[0].T
+
+    def _match(self, probes: Faces, views: Faces, anchors: list[int]) -> Tensor:
+        """(V, P) scores."""
+        affine = ops.fit_affine(views.landmarks[:, None, anchors], probes.landmarks[:, anchors])
+        grid = ops.pixel_grid(PIXELS, PIXELS, affine)
+        registered = ops.sample(probes.image, ops.flow_from_transform(affine, (PIXELS, PIXELS)).add_(grid))
+        # The four boxes, one above the other, each with a border of a pixel for its gradients.
+        box = ops.pixel_grid(BOX[0] + 1, BOX[1] + 1, grid)
+        corners = (views.landmarks[:, :4] - box[:, -1, -1] / 2).round().mT
+        boxes = (corners[..., None, None] + box[:, None]).flatten(2, 3)[:, None]
+        moved = boxes + ops.sample(ops.optical_flow(views.image[:, None], registered), boxes) if self.flow else boxes
+        found = self._features(ops.sample(registered, moved))
+        templates = self._features(ops.sample(views.image[:, None], boxes))
+        seen = ops.sample(views.valid[:, None].to(grid), boxes).unflatten(-2, (4, -1)).movedim(-3, 1) > 0.5
+        seen = seen[..., :-1, :-1] & seen[..., 1:, :-1] & seen[..., :-1, 1:]
+        return ops.correlate(found, templates, view_mask=seen[:, None]).mean((1, 2, 4))
+
+    def _features(self, boxes: Tensor) -> Tensor:
+        """From stacked boxes (V, P, 1, 4h, w) to (V, features, 4, P, 1, h, w)."""
+        grey = boxes.unflatten(-2, (4, -1)).movedim(-3, 1)
+        corner = grey[..., :-1, :-1]
+        if not self.gradients:
+            return corner[:, None]
+        return torch.stack([grey[..., :-1, 1:] - corner, grey[..., 1:, :-1] - corner], 1)
+
+
+def unpack(rows: Tensor) -> Faces:
+    """The crops in `TemplateRecognizer`'s rows, with six landmarks each."""
+    image, valid, points, pose = rows.split([PIXELS**2, PIXELS**2, 2 * len(_POINTS), 2], 1)
+    image, valid = (x.unflatten(1, (1, PIXELS, PIXELS)) for x in (image, valid))
+    return Faces(image, valid > 0.5, points.unflatten(1, (-1, 2)), pose)

@@ -1,0 +1,66 @@
+"""Sharing a run between the processes that `torchrun` starts. Alone, every function here does nothing."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+
+def rank() -> int:
+    """This process's number. Number 0 writes the results."""
+    return int(os.environ.get("RANK", 0))
+
+
+def count() -> int:
+    """How many processes share the run."""
+    return int(os.environ.get("WORLD_SIZE", 1))
+
+
+@contextlib.contextmanager
+def joined(device: torch.device) -> Iterator[None]:
+    """Meet the other processes: over gloo, and over NCCL for tensors on a GPU."""
+    if count() == 1:
+        yield
+        return
+    if device.type == "cuda":
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+    dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+    yield
+    dist.destroy_process_group()
+
+
+def share(items: int) -> slice:
+    """Which of that many items are this process's."""
+    return slice(rank(), items, count())
+
+
+def gathered(mine: Tensor, items: int) -> Tensor:
+    """All `items` rows, from each process's `share` of them."""
+    if count() == 1:
+        return mine
+    whole = mine.new_zeros(items, *mine.shape[1:])
+    whole[share(items)] = mine
+    dist.all_reduce(whole)
+    return whole
+
+
+@torch.no_grad()
+def average(tensors: Iterable[Tensor | None]) -> None:
+    """Replace each float tensor by its mean over the processes, in one exchange."""
+    if count() > 1:
+        floats = [value for value in tensors if value is not None and value.is_floating_point()]
+        flat = torch.cat([value.flatten() for value in floats])
+        dist.all_reduce(flat)
+        for value, total in zip(floats, flat.split([value.numel() for value in floats]), strict=True):
+            value.copy_(total.view(value.shape) / count())
+
+
+@contextlib.contextmanager
+def own_chance(seed: int) -> Iterator[None]:
+    """Random numbers of this process's own. Afterwards all processes draw the same ones again."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed * count() + rank())
+        yield
