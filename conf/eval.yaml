@@ -4,7 +4,7 @@ defaults:
   - data: all
   - finder: shipped                 # Finds the faces in probes.
   - correspondence: segments        # Relates two people.
-  - correspondence@within: flow     # Relates two views of one prototype.
+  - correspondence@within: refined  # Relates two views of one prototype.
   - synthesis: none
   - recognizer: default
   - _self_

@@ -1,22 +1,27 @@
 # vvtorch train: fit a model to the prototypes, and write model.safetensors in the run's folder.
 defaults:
   - run
+  - data: all
   - _self_
   - experiment: null
 
-sets: [london, pointing04]
-backgrounds: []  # Folders of faceless photos, to go behind heads and to teach the finder what is no face.
+backgrounds: []        # Folders of faceless photos, to go behind heads and to teach the finder what is no face.
 drawn_backgrounds: 600
+lamps: 2000            # Ways of relighting a face.
+sittings: 24000        # Degraded copies of the prototypes' photos.
 
 finder:
-  train: false   # Otherwise it is taken from `model`.
+  train: false         # Otherwise it is taken from `model`.
   detector: {steps: 4000, batch: 64}
   landmarker: {steps: 8000, batch: 96}
 
-recognizer:
-  sittings: 24000  # Degraded copies of the prototypes' photos.
-  steps: 4000
+held_out:              # Whom a first, trial recognizer does not see. It is validated and gets its threshold on them.
+  every: 3             # One person in this many,
+  other_sets: true     # and all of every set but the largest, as unfamiliar cameras.
+
+descriptor:
+  trial_steps: 1500
+  steps: 6000          # On everybody. With 0, the trial recognizer is the result.
   batch: 48
 
-threshold:
-  steps: 1500    # For the second recognizer, which leaves people out to serve as strangers.
+tuning: {steps: 600, batch: 32, every: 100}

@@ -1,2 +1,2 @@
 _target_: vvtorch.nn.OpticalFlow
-quality: balanced
+quality: fast

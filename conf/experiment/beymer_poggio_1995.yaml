@@ -40,6 +40,9 @@ rows:
   regularization_network: ${paper} synthesis=network recognizer.gradients=false
   virtual_smile: ${paper} synthesis=expression takes=smiling protocols=[london]
   coefficients: recognizer=coefficients
-  # Ours, with the shipped finder.
+  # Ours. The first three add only evened light to the paper's settings. The others use the shipped finder.
+  mirror_evened: ${paper} synthesis=mirror recognizer.evened=true
+  parallel_deformation_evened: ${parallel} correspondence=vectorizer prototype=0 recognizer.evened=true
+  real_views_evened: ${paper} real_views=true recognizer.evened=true
   patch_correlation: recognizer=shifted_patches synthesis=parallel prototype=combination
   vvtorch: ""

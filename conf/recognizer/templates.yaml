@@ -2,3 +2,4 @@ _target_: vvtorch.recognition.TemplateRecognizer
 gradients: true
 flow: true
 winnow: true
+evened: false

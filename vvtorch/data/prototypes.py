@@ -40,6 +40,11 @@ class Prototypes:
         return torch.from_numpy(np.unique([record.set for record in self.records], return_inverse=True)[1])
 
     @property
+    def usual(self) -> Tensor:
+        """(N,): which photos are within ±45° of yaw and ±30° of pitch."""
+        return (self.pose.abs() <= torch.tensor([45, 30])).all(1)
+
+    @property
     def pose(self) -> Tensor:
         """(N, 2): the yaw and pitch that each photo is labelled with, in degrees."""
         return torch.tensor([(record.yaw, record.pitch) for record in self.records], dtype=torch.float32)

@@ -50,7 +50,7 @@ class Photos:
         return Faces.cat(faces), faces[0].pose.new_tensor([len(face) for face in faces]).bool()
 
     def grid(self, protocol: Protocol, people: Sequence[str], takes: Sequence[Take]) -> tuple[Faces, list[str]]:
-        """Faces (N, V), at their labelled poses, of those of the people who have one at every take; and who they are."""
+        """Faces (N, V), at their labelled poses, of the people who have one at every take; and who those are."""
         found = {}
         for person in people:
             records = [protocol.photos.get((person, take)) for take in takes]

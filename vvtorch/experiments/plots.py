@@ -95,3 +95,14 @@ def plot_mistakes(outcome: Outcome, photos: Photos, path: Path) -> None:
             captions += ["probe", f"taken for {taken.person}", f"is {own.person}"]
     if tiles:
         sheet(Faces.cat(tiles).image, 6, captions, f"{outcome.name}: the worst mistakes").save(path)
+
+
+def plot_tuning(curve: Tensor, path: Path) -> None:
+    """The loss and the validation error of gradient training, from rows of step, loss and error."""
+    figure = Figure((10, 4), layout="constrained")
+    for axes, values, title in zip(
+        figure.subplots(1, 2), curve.T[1:], ("Identity loss", "Validation error"), strict=True
+    ):
+        axes.plot(curve[:, 0], values, ".-")
+        axes.set(title=title, xlabel="step", ylim=(0, None))
+    figure.savefig(path, dpi=80)

@@ -1,16 +1,22 @@
 """`vvtorch train`: fit a model to the prototypes."""
 
+import copy
 import json
 import logging
+import random
 from pathlib import Path
 
-from omegaconf import DictConfig
+import torch
+from omegaconf import DictConfig, OmegaConf
 
-from vvtorch.data.prototypes import read_prototypes
-from vvtorch.devices import pick_device
+from vvtorch.data.own import read_own
+from vvtorch.data.prototypes import Prototypes, read_prototypes
+from vvtorch.experiments.plots import plot_tuning
 from vvtorch.model import Model, pretrained
 from vvtorch.nn import Finder
 from vvtorch.recognition import PatchRecognizer
+from vvtorch.training import workers
+from vvtorch.training.checkpoints import Checkpoints
 from vvtorch.training.clutter import Clutter
 from vvtorch.training.detector import train_detector
 from vvtorch.training.lamps import Lamps
@@ -18,39 +24,76 @@ from vvtorch.training.landmarker import train_landmarker
 from vvtorch.training.prior import fit_prior
 from vvtorch.training.recognizer import train_recognizer
 from vvtorch.training.scenes import Scenes
-from vvtorch.training.sittings import collect
+from vvtorch.training.sittings import Sittings, collect
 from vvtorch.training.threshold import fit_threshold, held_out
+from vvtorch.training.tuning import Tuning
+from vvtorch.training.validation import Validation
 
 log = logging.getLogger(__name__)
 
 
 def run(config: DictConfig, out: Path, device: torch.device) -> None:
-    """Write `model.safetensors`, and in `validation.json` what its threshold was set on."""
-    device, finder = pick_device(config.device), None if config.finder.train else pretrained(config.model).finder
-    prototypes = read_prototypes(Path(config.faces), tuple(config.sets))
+    """Write `model.safetensors`, `validation.json` and `tuning.png`. Run again in the same folder, it resumes."""
+    checkpoints, finder = Checkpoints(out / "checkpoints", OmegaConf.to_yaml(config)), pretrained(config.model).finder
+    root, sets = Path(config.faces), tuple(config.sets)
+    prototypes = read_own(root, finder.to(device)) if sets == ("own",) else read_prototypes(root, sets)
     log.info("%d photos of %d prototypes", len(prototypes), len(prototypes.person.unique()))
     prior = fit_prior(prototypes)
+    lamps = Lamps(prior.reference, config.lamps)
     clutter = Clutter(prototypes, [Path(folder) for folder in config.backgrounds], config.drawn_backgrounds)
+    if config.finder.train:
+        if not checkpoints.load("finder"):
+            finder = _train_finder(config.finder, prototypes, clutter, device)
+            checkpoints.save("finder", finder.state_dict())
+        else:
+            finder.load_state_dict(checkpoints.load("finder"))
+    _seed(config.seed)
+    bank = collect(prototypes, Scenes(prototypes, clutter, 110), finder.to(device), config.sittings)
 
+    def fitted(name: str, bank: Sittings, steps: int) -> PatchRecognizer:
+        _seed(config.seed)
+        recognizer = PatchRecognizer(prior.reference).to(device)
+        if saved := checkpoints.load(name):
+            recognizer.load_state_dict(saved)
+        else:
+            train_recognizer(recognizer, prototypes, bank, lamps, steps, config.descriptor.batch)
+            checkpoints.save(name, recognizer.state_dict())
+        return recognizer
+
+    # A trial on some of the people shows whether tuning helps, and what strangers score.
+    strangers = held_out(prototypes, **config.held_out)[bank.photo]
+    start = fitted("trial", bank[~strangers], config.descriptor.trial_steps)
+    trial, tuning = copy.deepcopy(start), Tuning(prototypes, bank[~strangers], lamps, checkpoints, config.seed)
+    curve = tuning.run(trial, "trial_tuned", Validation(prototypes, bank[strangers]), **config.tuning)
+    helps = bool(curve[-1, 2] < curve[0, 2])
+    recognizer = trial if helps else start
+    threshold, accuracy = fit_threshold(recognizer, prototypes, bank[strangers])
+    log.info("validation error %.2f%% before tuning, and %.2f%% after", *(100 * curve[[0, -1], 2]))
+
+    if config.descriptor.steps:
+        recognizer = fitted("whole", bank, config.descriptor.steps)
+        if helps:
+            Tuning(prototypes, bank, lamps, checkpoints, config.seed).run(
+                recognizer, "whole_tuned", None, **config.tuning
+            )
+    if workers.rank() == 0:
+        report = {"error": dict(curve[:, ::2].tolist()), "tuned": helps, "rank1_from_clean_fronts": accuracy}
+        report["threshold"] = {name: value.item() for name, value in threshold.named_buffers()}
+        (out / "validation.json").write_text(json.dumps(report, indent=1))
+        plot_tuning(curve, out / "tuning.png")
+        Model(finder, prior, recognizer, threshold).save(out / "model.safetensors")
+        log.info("wrote %s", out / "model.safetensors")
+
+
+def _train_finder(config: DictConfig, prototypes: Prototypes, clutter: Clutter, device: torch.device) -> Finder:
     # Each stage keeps the heads at a little more than the resolution that it draws them at.
-    if finder is None:
-        detector = train_detector(Scenes(prototypes, clutter, 40), **config.finder.detector, device=device)
-        landmarker = train_landmarker(
-            Scenes(prototypes, clutter, 52), detector, **config.finder.landmarker, device=device
-        )
-        finder = Finder(detector, landmarker)
-    recognizer, trial = (PatchRecognizer(prior.reference).to(device) for _ in range(2))
-    bank = collect(
-        prototypes, Scenes(prototypes, clutter, 110), finder.to(device), recognizer, config.recognizer.sittings
+    detector = train_detector(Scenes(prototypes, clutter, 40), **config.detector, device=device)
+    return Finder(
+        detector, train_landmarker(Scenes(prototypes, clutter, 52), detector, **config.landmarker, device=device)
     )
 
-    strangers, lamps = held_out(prototypes)[bank.photo], Lamps(prior.reference.cpu())
-    train_recognizer(trial, prototypes, bank[~strangers], lamps, config.threshold.steps, config.recognizer.batch)
-    threshold, accuracy = fit_threshold(trial, prototypes, bank[strangers])
-    log.info("rank-1 on held-out prototypes, mostly degraded: %s", accuracy)
-    report = {"rank1": accuracy, **{name: value.item() for name, value in threshold.named_buffers()}}
-    (out / "validation.json").write_text(json.dumps(report, indent=1))
 
-    train_recognizer(recognizer, prototypes, bank, lamps, config.recognizer.steps, config.recognizer.batch)
-    Model(finder, prior, recognizer, threshold).save(out / "model.safetensors")
-    log.info("wrote %s", out / "model.safetensors")
+def _seed(seed: int) -> None:
+    """Each stage starts from the seed, so that it does not matter which were read from checkpoints."""
+    random.seed(seed)
+    torch.manual_seed(seed)

@@ -59,18 +59,22 @@ class Segments(Correspondence):
         half = (height + 1) // 2, (width + 1) // 2
         step = reference.landmarks.new_tensor([width / half[1], height / half[0]])
         ends = [(side.landmarks[..., self.lines, :2] + 0.5) / step - 0.5 for side in (reference, faces)]
-        return resample(ops.flow_from_segments(*ends, half, a=0.25, b=3) * step[:, None, None], (height, width), 0)  # type: ignore[call-arg, arg-type]
+        return resample(ops.flow_from_segments(*ends, half, a=0.5, b=2) * step[:, None, None], (height, width), 0)  # type: ignore[call-arg, arg-type]
 
 
 class OpticalFlow(Correspondence):
-    """Optical flow. It relates nearby views of one person well, and two people only if they look alike."""
+    """Optical flow on the object. It relates nearby views of one person well, and two people only if they look alike.
 
-    def __init__(self, quality: Quality = "balanced") -> None:
+    It begins at the flow of `start`, if that is given.
+    """
+
+    def __init__(self, quality: Quality = "fast", start: Correspondence | None = None) -> None:
         super().__init__()
-        self.quality = quality
+        self.quality, self.start = quality, start
 
     def forward(self, reference: Faces, faces: Faces) -> Tensor:
-        return ops.optical_flow(reference.image, faces.image, quality=self.quality)
+        initial, mask = self.start(reference, faces) if self.start else None, on_object(reference, 0.07)
+        return ops.optical_flow(reference.image, faces.image, initial=initial, mask=mask, quality=self.quality)
 
 
 class ImageVectorizer(Correspondence):
@@ -92,11 +96,12 @@ class ImageVectorizer(Correspondence):
     def shape(self, image: Tensor) -> Tensor:
         """The flow from the prototypes' mean to each image (..., C, H, W), found from its grey levels alone."""
         reference, textures = self.reference.get(), self.prototypes.get().texture
-        basis, weights = textures.flatten(1), on_object(reference).expand_as(reference.image).flatten()
-        flow = ops.optical_flow(reference.image, image)
+        mask = on_object(reference)
+        basis, weights = textures.flatten(1), mask.expand_as(reference.image).flatten()
+        flow = ops.optical_flow(reference.image, image, mask=mask)
         for _ in range(self.iterations):
             model = ops.transfer(ops.bwarp(image, flow)[0].flatten(-3), basis, basis, weights=weights)
-            flow = ops.optical_flow(model.unflatten(-1, textures.shape[1:]), image, initial=flow)
+            flow = ops.optical_flow(model.unflatten(-1, textures.shape[1:]), image, initial=flow, mask=mask)
         return flow
 
     def forward(self, reference: Faces, faces: Faces) -> Tensor:

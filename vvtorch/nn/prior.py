@@ -30,6 +30,8 @@ class Prior(nn.Module):
     shape_axes: Tensor
     mean_texture: Tensor
     texture_axes: Tensor
+    smile_shape: Tensor
+    smile: Tensor
 
     def __init__(self) -> None:
         super().__init__()
@@ -38,6 +40,9 @@ class Prior(nn.Module):
         self.register_buffer("shape_axes", torch.zeros(self.COMPONENTS, POINTS, 3))
         self.register_buffer("mean_texture", torch.zeros(3, self.PIXELS, self.PIXELS))
         self.register_buffer("texture_axes", torch.zeros(self.COMPONENTS, 3, self.PIXELS, self.PIXELS))
+        # The mean smiling prototype: its landmarks, and its picture in that shape.
+        self.register_buffer("smile_shape", torch.zeros(POINTS, 3))
+        self.register_buffer("smile", torch.zeros(3, self.PIXELS, self.PIXELS))
 
     @property
     def reference(self) -> Tensor:

@@ -50,7 +50,6 @@ class PatchRecognizer(Recognizer):
     """
 
     outline: Tensor
-    nuisance: Tensor
     kept: Tensor
 
     def __init__(self, reference: Tensor) -> None:
@@ -66,7 +65,7 @@ class PatchRecognizer(Recognizer):
         self.emphasis = nn.Parameter(torch.zeros(len(_FEATURES), PATCHES, 1))
         self.deformation = nn.Parameter(torch.zeros(POSE_TERMS, 2, _KNOTS, _KNOTS))
         self.lighting = Lighting()
-        self.register_buffer("nuisance", torch.zeros(NUISANCES, VECTOR))
+        self.nuisance = nn.Parameter(torch.zeros(NUISANCES, VECTOR))
 
     def halves(self, faces: Faces) -> Halves:
         """Each face's two virtual views, with light and contrast evened out. Fields lead with (N, 2)."""

@@ -6,17 +6,20 @@ from torch import Tensor
 from vvtorch import frames, ops
 from vvtorch.faces import Faces
 from vvtorch.nn.alignment import eye_normalised
+from vvtorch.nn.detector import log_light
 from vvtorch.nn.pyramid import to_grey
 from vvtorch.ops.contract import chunk_size, in_chunks
 from vvtorch.recognition.base import Recognizer
 
 PIXELS, EYES = 72, 30
-BOX = (20, 26)
+BOX = (12, 16)
 """The height and width of a template."""
 
 _NOSE, _LEFT_LOBE, _RIGHT_LOBE, _LIPS = 4, 98, 327, 13
 _POINTS = [frames.LEFT_IRIS, frames.RIGHT_IRIS, _NOSE, _LIPS, _LEFT_LOBE, _RIGHT_LOBE]
 """The centres of the four templates, and then the nose's lobes."""
+_BLUR, _STIFFNESS = 0.8, 1.0
+"""The σ that images are smoothed by, and that a flow is, at half their size. A looser flow fits strangers too."""
 
 
 class TemplateRecognizer(Recognizer):
@@ -25,16 +28,21 @@ class TemplateRecognizer(Recognizer):
     gradients: correlate dx and dy and add the two, where otherwise grey levels are correlated.
     flow: refine the three-point affine registration with optical flow.
     winnow: try only the frontal views, and those that look the way the probe does. Others score −inf.
+    evened: even out light and local contrast before correlating. The paper, whose light was fixed, did not.
     """
 
-    def __init__(self, *, gradients: bool = True, flow: bool = True, winnow: bool = True) -> None:
+    def __init__(self, *, gradients: bool = True, flow: bool = True, winnow: bool = True, evened: bool = False) -> None:
         super().__init__()
-        self.gradients, self.flow, self.winnow = gradients, flow, winnow
+        self.gradients, self.flow, self.winnow, self.evened = gradients, flow, winnow, evened
 
     def describe(self, faces: Faces) -> Tensor:
         faces = eye_normalised(faces, PIXELS, EYES)
-        parts = to_grey(faces.image), faces.valid, faces.landmarks[:, _POINTS, :2], faces.pose
-        return torch.cat([part.flatten(1).to(faces.image) for part in parts], 1)
+        grey = ops.blur(to_grey(faces.image), _BLUR)
+        # Bergen and Hingorani's flow, too, works on band-passed images.
+        band = log_light(grey) - ops.blur(log_light(grey), 4.0)
+        band = 0.2 * band * (ops.blur(band.square(), 3.0) + 1e-3).rsqrt()
+        parts = band if self.evened else grey, band, faces.valid, faces.landmarks[:, _POINTS, :2], faces.pose
+        return torch.cat([part.flatten(1).to(grey) for part in parts], 1)
 
     def compare(self, probes: Tensor, enrolled: Tensor) -> Tensor:
         scores = probes.new_full((len(probes), len(enrolled)), -torch.inf)
@@ -46,7 +54,7 @@ class TemplateRecognizer(Recognizer):
         return scores
 
     def _all_pairs(self, probes: Tensor, views: Tensor, anchors: list[int]) -> Tensor:
-        pairs = chunk_size(PIXELS**2, probes.device, 1 << 20)
+        pairs = chunk_size(PIXELS**2, probes.device, 1 << 21)
 
         def against(some_views: Tensor) -> list[Tensor]:
             def match(some_probes: Tensor) -> list[Tensor]:
@@ -57,20 +65,26 @@ class TemplateRecognizer(Recognizer):
         return in_chunks(against, max(1, pairs // len(probes)), views)[0].T
 
     def _match(self, probes: Faces, views: Faces, anchors: list[int]) -> Tensor:
-        """(V, P) scores."""
+        """(V, P) scores. Only the templates' pixels of a probe are ever warped."""
         affine = ops.fit_affine(views.landmarks[:, None, anchors], probes.landmarks[:, anchors])
-        grid = ops.pixel_grid(PIXELS, PIXELS, affine)
-        registered = ops.sample(probes.image, ops.flow_from_transform(affine, (PIXELS, PIXELS)).add_(grid))
-        # The four boxes, one above the other, each with a border of a pixel for its gradients.
-        box = ops.pixel_grid(BOX[0] + 1, BOX[1] + 1, grid)
+
+        def in_probe(points: Tensor, channel: int) -> Tensor:
+            x, y, shift = affine[..., None, None].unbind(-3)
+            points = shift.addcmul(x, points[..., :1, :, :]).addcmul_(y, points[..., 1:, :, :])
+            return ops.sample(probes.image[:, channel, None], points)
+
+        # The four boxes, one above the other, each a pixel larger for its gradients.
+        box = ops.pixel_grid(BOX[0] + 1, BOX[1] + 1, affine)
         corners = (views.landmarks[:, :4] - box[:, -1, -1] / 2).round().mT
-        boxes = (corners[..., None, None] + box[:, None]).flatten(2, 3)[:, None]
-        moved = boxes + ops.sample(ops.optical_flow(views.image[:, None], registered), boxes) if self.flow else boxes
-        found = self._features(ops.sample(registered, moved))
-        templates = self._features(ops.sample(views.image[:, None], boxes))
-        seen = ops.sample(views.valid[:, None].to(grid), boxes).unflatten(-2, (4, -1)).movedim(-3, 1) > 0.5
+        boxes = moved = (corners[..., None, None] + box[:, None]).flatten(2, 3)[:, None]
+        if self.flow:
+            coarse = 2 * ops.pixel_grid(PIXELS // 2, PIXELS // 2, affine) + 0.5
+            flow = ops.optical_flow(ops.sample(views.image[:, None, 1:], coarse), in_probe(coarse, 1))
+            moved = boxes.add(ops.sample(ops.blur(flow, _STIFFNESS), boxes / 2 - 0.25), alpha=2)
+        templates = self._features(ops.sample(views.image[:, None, :1], boxes))
+        seen = ops.sample(views.valid[:, None].to(affine), boxes).unflatten(-2, (4, -1)).movedim(-3, 1) > 0.5
         seen = seen[..., :-1, :-1] & seen[..., 1:, :-1] & seen[..., :-1, 1:]
-        return ops.correlate(found, templates, view_mask=seen[:, None]).mean((1, 2, 4))
+        return ops.correlate(self._features(in_probe(moved, 0)), templates, view_mask=seen[:, None]).mean((1, 2, 4))
 
     def _features(self, boxes: Tensor) -> Tensor:
         """From stacked boxes (V, P, 1, 4h, w) to (V, features, 4, P, 1, h, w)."""
@@ -82,7 +96,7 @@ class TemplateRecognizer(Recognizer):
 
 
 def unpack(rows: Tensor) -> Faces:
-    """The crops in `TemplateRecognizer`'s rows, with six landmarks each."""
-    image, valid, points, pose = rows.split([PIXELS**2, PIXELS**2, 2 * len(_POINTS), 2], 1)
-    image, valid = (x.unflatten(1, (1, PIXELS, PIXELS)) for x in (image, valid))
+    """The crops in `TemplateRecognizer`'s rows: a channel to correlate, one for flow, and six landmarks."""
+    image, valid, points, pose = rows.split([2 * PIXELS**2, PIXELS**2, 2 * len(_POINTS), 2], 1)
+    image, valid = (x.unflatten(1, (-1, PIXELS, PIXELS)) for x in (image, valid))
     return Faces(image, valid > 0.5, points.unflatten(1, (-1, 2)), pose)

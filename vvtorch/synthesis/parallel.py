@@ -1,4 +1,4 @@
-"""Parallel deformation from prototypes' photos (Beymer & Poggio, §4.2 and §5.2), also of light and expression (§7.3)."""
+"""Parallel deformation of pose, light or expression, from prototypes' photos (Beymer & Poggio, §4.2, §5.2, §7.3)."""
 
 from typing import Literal, Self
 
@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vvtorch import ops
+from vvtorch import frames, ops
 from vvtorch.faces import Faces
 from vvtorch.nn.basis import LinearBasis
 from vvtorch.nn.correspondence import Correspondence, Segments, on_object, vectorize
@@ -29,6 +29,7 @@ class ParallelDeformation(Synthesizer):
 
     shapes: Tensor
     deformations: Tensor
+    depth: Tensor
     poses: Tensor
     mask: Tensor
     ratio: Tensor
@@ -52,9 +53,10 @@ class ParallelDeformation(Synthesizer):
         self.register_buffer("mask", on_object(reference))
         self.register_buffer("shapes", standard.flow)
         self.register_buffer("deformations", deformations)
+        self.register_buffer("depth", _depth(reference, examples.landmarks.mean(0)))
         self.register_buffer("poses", examples.pose[0])
         if self.shading:
-            back, _ = ops.invert_flow(deformations.mean(0))
+            back, _ = ops.invert_flow(deformations.mean(0), depth=self.depth)
             real, _ = ops.bwarp(examples.image, ops.concat_flows(back, standard.flow[:, None] + deformations)[0])
             warped, _ = ops.bwarp(reference.image, back)
             self.register_buffer("ratio", (ops.blur(real.mean(0), 0.7) + _DARK) / (ops.blur(warped, 0.7) + _DARK))
@@ -63,10 +65,13 @@ class ParallelDeformation(Synthesizer):
     def forward(self, faces: Faces) -> Faces:
         shape = self.between(self.reference.get(), faces)
         deformation = torch.tensordot(self._coefficients(shape), self.deformations, 1)
-        flow, known = ops.fwarp(deformation, shape[:, None])
-        image, valid = ops.fwarp(faces.image[:, None], flow, faces.valid[:, None], known)
+        carried, known = ops.fwarp(
+            torch.cat([deformation, self.depth.expand(len(faces), -1, -1, -1, -1)], 2), shape[:, None]
+        )
+        flow, depth = carried.split([2, 1], 2)
+        image, valid = ops.fwarp(faces.image[:, None], flow, faces.valid[:, None], known, depth=depth)
         if self.shading:
-            turned, _ = ops.fwarp(shape[:, None], deformation)
+            turned, _ = ops.fwarp(shape[:, None], deformation, depth=self.depth)
             image = ((image + _DARK) * (1 + ops.fwarp(self.ratio - 1, turned)[0]) - _DARK).clamp(0, 1)
         return Faces(
             image, valid, ops.move_points(flow, faces.landmarks[:, None]), self.poses.expand(len(faces), -1, -1)
@@ -91,6 +96,17 @@ class ParallelDeformation(Synthesizer):
         # Shapes are relative to the mean, so the mean takes what the coefficients leave of a sum of 1.
         alpha = self.basis(novel, prototypes)
         return alpha + (1 - alpha.sum(1, keepdim=True)) / len(prototypes)
+
+
+def _depth(reference: Faces, landmarks: Tensor) -> Tensor:
+    """(V, 1, H, W): how far from the camera each pixel of the reference is in each view, which settles folds (§7.2).
+
+    A pixel takes the depth of its nearest landmark (V, K, 2 or 3), and recedes with its distance from it.
+    """
+    height, width = reference.image.shape[-2:]
+    pixels = ops.pixel_grid(height, width, landmarks).flatten(1).T
+    distance, nearest = torch.cdist(pixels, reference.landmarks[: frames.POINTS, :2]).min(1)
+    return (landmarks[:, nearest, 2:].sum(-1) + distance).view(-1, 1, height, width)
 
 
 def virtual_lighting(between: Correspondence | None = None) -> ParallelDeformation:

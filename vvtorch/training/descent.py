@@ -1,4 +1,4 @@
-"""The optimisation loop that both of the finder's nets are trained by."""
+"""The optimisation loop that the convolutional nets are trained by."""
 
 import logging
 from collections.abc import Callable
@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 from tqdm import trange
+
+from vvtorch.training import workers
 
 log = logging.getLogger(__name__)
 
@@ -47,11 +49,14 @@ def descend(net: nn.Module, losses: Callable[[], dict[str, Tensor]], steps: int,
     momenta = [torch.zeros_like(value) for value in hidden]
     adam = torch.optim.AdamW([value for value in named.values() if all(value is not h for h in hidden)])
     running: dict[str, float] = {}
-    for step in trange(steps, desc=label, disable=None):
+    seed = int(torch.randint(2**31, ()))
+    for step in trange(steps, desc=label, disable=workers.rank() > 0 or None):
         rate = min((step + 1) / 50, 1, (steps - step) / (0.7 * steps))
         net.zero_grad()
-        parts = losses()
+        with workers.own_chance(seed + step):
+            parts = losses()
         torch.stack(list(parts.values())).sum().backward()
+        workers.average(value.grad for value in named.values())
         adam.param_groups[0]["lr"] = 2e-3 * rate
         adam.step()
         with torch.no_grad():
@@ -62,5 +67,6 @@ def descend(net: nn.Module, losses: Callable[[], dict[str, Tensor]], steps: int,
         running = {name: 0.98 * running.get(name, v.item()) + 0.02 * v.item() for name, v in parts.items()}
         if (step + 1) % 250 == 0:
             log.info("%s %d/%d: %s", label, step + 1, steps, {k: round(v, 4) for k, v in running.items()})
+    workers.average(net.buffers())
     net.eval()
     _swap(net, _Normed, lambda normed: fuse_conv_bn_eval(normed.conv, normed.norm))

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from vvtorch import frames
 from vvtorch.nn.detector import Detector
+from vvtorch.training import workers
 from vvtorch.training.camera import photograph
 from vvtorch.training.chance import coin, log_uniform, normal, uniform
 from vvtorch.training.descent import descend
@@ -16,7 +17,7 @@ _PIXELS = 72
 
 def train_detector(scenes: Scenes, steps: int, batch: int, device: torch.device) -> Detector:
     """Fit a detector on pictures with one face each, and half as many with none."""
-    net = Detector().to(device)
+    net, batch = Detector().to(device), -(-batch // workers.count())
     torch.nn.init.constant_(net.head.bias[:1], -4)
     low, high = Detector.SIZES
 

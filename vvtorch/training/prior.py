@@ -36,9 +36,15 @@ def fit_prior(prototypes: Prototypes) -> Prior:
     prior.turning = torch.cat([standard.mean(0, keepdim=True), turning]).view_as(prior.turning)
     prior.shape_axes = _axes(standard).view_as(prior.shape_axes)
 
-    textures = _textures(prototypes[(prototypes.pose == 0).all(1) & ~smiling], prior)
-    textures = torch.cat([textures, textures.flip(-1)])
+    frontal = (prototypes.pose == 0).all(1)
+    textures = _textures(prototypes[frontal & ~smiling], prior.reference)
     prior.mean_texture, prior.texture_axes = textures.mean(0), _axes(textures.flatten(1)).view_as(prior.texture_axes)
+    prior.smile_shape, prior.smile = prior.reference.clone(), prior.mean_texture.clone()
+    # The mean of a few faces would still look like them.
+    if len(prototypes.person[frontal & smiling].unique()) >= 8:
+        shape = both[(frontal & smiling).repeat(2)].mean(0)
+        prior.smile_shape = shape + frames.pivot(prior.reference) - frames.pivot(shape)
+        prior.smile = _textures(prototypes[frontal & smiling], prior.smile_shape).mean(0)
     return prior
 
 
@@ -49,11 +55,12 @@ def _axes(vectors: Tensor) -> Tensor:
     return torch.nn.functional.pad(scaled, (0, 0, 0, Prior.COMPONENTS - len(scaled)))
 
 
-def _textures(frontal: Prototypes, prior: Prior) -> Tensor:
-    vectorizer = Vectorizer(prior.reference, Prior.PIXELS, Prior.SPAN)
+def _textures(frontal: Prototypes, reference: Tensor) -> Tensor:
+    """Their textures in the shape `reference`, and the mirror images."""
+    vectorizer = Vectorizer(reference, Prior.PIXELS, Prior.SPAN)
     textures = []
     for record, landmarks in zip(frontal.records, frontal.landmarks, strict=True):
         found = Detections(torch.zeros(1, dtype=torch.long), landmarks[None], torch.zeros(1))
         faces = Pyramid(read_image(frontal.root / record.file)[None]).faces(found, 256, 3.0)
         textures.append(vectorizer(faces).texture)
-    return torch.cat(textures)
+    return torch.cat(textures + [texture.flip(-1) for texture in textures])

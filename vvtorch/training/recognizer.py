@@ -8,6 +8,7 @@ from vvtorch.ops.contract import in_chunks
 from vvtorch.recognition.descriptor import LEARNT
 from vvtorch.recognition.lighting import Lighting
 from vvtorch.recognition.patches import NUISANCES, Halves, PatchRecognizer
+from vvtorch.training import workers
 from vvtorch.training.descent import descend
 from vvtorch.training.lamps import Lamps
 from vvtorch.training.pairs import Pairs
@@ -32,7 +33,8 @@ def _train_descriptor(recognizer: PatchRecognizer, pairs: Pairs, stored: Halves,
 
     def losses() -> dict[str, Tensor]:
         halves, peers = (
-            x.to(recognizer.nuisance.device) for x in pairs.draw(batch, stored.__getitem__, both_sides=False)
+            x.to(recognizer.nuisance.device)
+            for x in pairs.draw(-(-batch // workers.count()), stored.__getitem__, both_sides=False)
         )
         vectors = recognizer.descriptor(halves.texture[:, 0], halves.seen[:, 0])[:, recognizer.kept]
         weight = torch.mul(*recognizer.weights(halves.seen[:, 0]).chunk(2))
@@ -68,7 +70,7 @@ def fit_statistics(recognizer: PatchRecognizer, prototypes: Prototypes, bank: Si
     head.bias.copy_(rotation @ head.bias)
 
     person, studio = person.to(device), studio.to(device)
-    recognizer.nuisance = fit_nuisance(pooled(recognizer, halves)[0], person, studio, NUISANCES)
+    recognizer.nuisance.copy_(fit_nuisance(pooled(recognizer, halves)[0], person, studio, NUISANCES))
     shading = [
         recognizer.lighting.inputs(part.float(), pose)
         for part, pose in zip(halves.texture.split(256), halves.pose[:, 0].split(256), strict=True)
@@ -77,12 +79,12 @@ def fit_statistics(recognizer: PatchRecognizer, prototypes: Prototypes, bank: Si
 
 
 def _balanced(prototypes: Prototypes, bank: Sittings) -> Sittings:
-    """A sample at the usual poses, in which a person with many photos has less than their share."""
-    usual = (prototypes.pose[bank.photo].abs() <= torch.tensor([45, 30])).all(1)
+    """A sample at the poses that are judged, in which a person with many photos has less than their share."""
+    usual = (prototypes.pose[bank.photo].abs() <= torch.tensor([60, 30])).all(1)
     group = prototypes.person[bank.photo] * 2 + bank.clean
     odds = usual * group[usual].bincount(minlength=int(group.max()) + 1).clamp_min(1)[group] ** -0.75
     odds /= torch.where(bank.clean, odds[bank.clean].sum(), odds[~bank.clean].sum())
-    return bank[torch.multinomial(odds, min(_SAMPLE, 4 * len(bank)), replacement=True)]
+    return bank[torch.multinomial(odds, min(_SAMPLE, len(bank)), replacement=True)]
 
 
 @torch.no_grad()

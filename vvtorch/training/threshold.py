@@ -10,14 +10,14 @@ from vvtorch.training.recognizer import pooled
 from vvtorch.training.sittings import Sittings
 
 
-def held_out(prototypes: Prototypes) -> Tensor:
-    """Which photos to hold out: every third person of the largest set, and all the other sets.
+def held_out(prototypes: Prototypes, every: int, other_sets: bool) -> Tensor:
+    """Which photos to hold out: one person in `every`, and with `other_sets`, all sets but the largest.
 
     The strangers then come both from a camera that training saw, and from cameras that it did not.
     """
     sets, person = [record.set for record in prototypes.records], prototypes.person
     largest = max(sorted(set(sets)), key=lambda name: len({r.person for r in prototypes.records if r.set == name}))
-    return torch.tensor([name != largest for name in sets]) | (person % 3 == 0)
+    return torch.tensor([other_sets and name != largest for name in sets]) | (person % every == 0)
 
 
 @torch.no_grad()
@@ -26,8 +26,7 @@ def fit_threshold(
 ) -> tuple[Threshold, dict[str, float]]:
     """Fit to `bank`, which starts with its photos as taken. Also gives each set's rank-1 accuracy on it."""
     records = [prototypes.records[photo] for photo in bank.photo.tolist()]
-    person, pose = prototypes.person[bank.photo], prototypes.pose[bank.photo]
-    usual = (pose.abs() <= torch.tensor([45, 30])).all(1)
+    person, usual = prototypes.person[bank.photo], prototypes.usual[bank.photo]
     vectors, light = pooled(recognizer, bank.stored_halves(recognizer))
     rows, fits, accuracy = torch.cat([recognizer.steadied(vectors), light], 1), {}, {}
     for name in sorted({record.set for record in records}):

@@ -1,0 +1,57 @@
+"""A user's own prototypes: a folder of photos, with a `prototypes.csv` of who is in each and at what pose."""
+
+import csv
+import unicodedata
+from pathlib import Path
+
+import torch
+
+from vvtorch.data.images import read_grey
+from vvtorch.data.prototypes import Prototypes
+from vvtorch.data.sets import Record
+from vvtorch.errors import DataError
+from vvtorch.nn.finder import Finder
+
+FEWEST_PEOPLE = 9
+"""A third of them are held out to set the threshold on."""
+
+
+@torch.no_grad()
+def read_own(root: Path, finder: Finder) -> Prototypes:
+    """The photos that the table lists, with `finder`'s landmarks for the largest face in each."""
+    table, records = root / "prototypes.csv", _records(root / "prototypes.csv")
+    people = {record.person for record in records}
+    if len(people) < FEWEST_PEOPLE:
+        raise DataError(f"{table}: it lists {len(people)} people; expected at least {FEWEST_PEOPLE}")
+    for frontal, need in ((True, "a neutral photo at yaw 0 and pitch 0"), (False, "a second view")):
+        if lacking := people - {record.person for record in records if (record.take == (0, 0, "neutral")) == frontal}:
+            raise DataError(f"{table}: {min(lacking)} lacks {need}")
+    found = [
+        finder(read_grey(root / r.file)[None].to(finder.landmarker.mean) / 255).landmarks[:1].cpu() for r in records
+    ]
+    if faceless := [record.file for record, landmarks in zip(records, found, strict=True) if not len(landmarks)]:
+        raise DataError(f"{table}: no face found in {', '.join(faceless)}")
+    return Prototypes(root, records, torch.cat(found))
+
+
+def _records(table: Path) -> list[Record]:
+    try:
+        lines = table.read_text("utf-8-sig").splitlines()
+    except (OSError, UnicodeDecodeError) as error:
+        raise DataError(f"{table}: {getattr(error, 'strerror', 'not UTF-8; save it as CSV UTF-8')}") from None
+    records = []
+    # Spreadsheets separate with semicolons where the decimal mark is a comma.
+    reader = csv.DictReader(lines, delimiter=max(",;\t", key="".join(lines[:1]).count), restval="")
+    for cells in reader:
+        row = {key.strip().lower(): value.strip() for key, value in cells.items() if key}
+        if not any(row.values()):
+            continue
+        try:
+            yaw, pitch = (round(float(row[key].replace(",", "."))) for key in ("yaw", "pitch"))
+            person, expression = unicodedata.normalize("NFC", row["person"]), row.get("expression") or "neutral"
+            records.append(Record(row["file"], "own", person, True, 1, yaw, pitch, expression.lower()))
+        except (KeyError, ValueError, OverflowError):
+            raise DataError(
+                f"{table}, line {reader.line_num}: expected a file, a person, and yaw and pitch in degrees"
+            ) from None
+    return records

@@ -1,0 +1,35 @@
+"""The task that gradient training is judged on."""
+
+import torch
+
+from vvtorch.data.prototypes import Prototypes
+from vvtorch.recognition import PatchRecognizer
+from vvtorch.training.recognizer import pooled
+from vvtorch.training.sittings import Sittings
+
+_SITTINGS, _DRAWS = 2500, 60
+
+
+class Validation:
+    """Rank-1 error among held-out prototypes of one set, with both sides relit, reduced, blurred and compressed.
+
+    Each seeded draw enrols one degraded sitting of every person, and probes with the sittings of their other photos.
+    """
+
+    def __init__(self, prototypes: Prototypes, bank: Sittings) -> None:
+        self.bank = bank[(prototypes.usual[bank.photo] & ~bank.clean).nonzero()[:_SITTINGS, 0]]
+        self.person, self.studio = prototypes.person[self.bank.photo], prototypes.studio[self.bank.photo]
+
+    @torch.no_grad()
+    def __call__(self, recognizer: PatchRecognizer) -> float:
+        """The error, with every person counting alike."""
+        vectors = recognizer.steadied(pooled(recognizer, self.bank.stored_halves(recognizer))[0])
+        scores = (vectors @ vectors.T).cpu().masked_fill_(self.studio[:, None] != self.studio, -torch.inf)
+        chance, own = torch.Generator().manual_seed(0), (self.person.unique()[:, None] == self.person).float()
+        wrong, asked = torch.zeros(2, len(own))
+        for _ in range(_DRAWS):
+            enrolled = torch.multinomial(own, 1, generator=chance)[:, 0]
+            probes = own * ~torch.isin(self.bank.photo, self.bank.photo[enrolled])
+            wrong += probes @ (self.person[enrolled][scores[:, enrolled].argmax(1)] != self.person).float()
+            asked += probes.sum(1)
+        return (wrong / asked).nanmean().item()
