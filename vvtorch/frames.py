@@ -5,6 +5,8 @@ The size is about the face's width when seen from the front, and does not change
 *Face units* put that centre at the origin, the eyes level, and the size at 1.
 """
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -64,6 +66,14 @@ def unit_grid(pixels: int, span: float, like: Tensor) -> Tensor:
 def to_crop(points: Tensor, pixels: int, span: float) -> Tensor:
     """Take x and y from face units to the pixels of such a crop."""
     return points * (pixels / span) + (pixels - 1) / 2
+
+
+def within(points: Tensor, grid: Tensor) -> Tensor:
+    """(..., 1, H, W): how far each point of `grid` (2, H, W) is inside the convex outline of `points` (..., N, 2+)."""
+    angle = torch.arange(64, device=grid.device, dtype=grid.dtype) * (2 * math.pi / 64)
+    outward = torch.stack([angle.cos(), angle.sin()])
+    reach = (points[..., :2].to(grid) @ outward).amax(-2)
+    return (reach[..., None] - outward.T @ grid.flatten(1)).amin(-2).unflatten(-1, (1, *grid.shape[1:]))
 
 
 def upright(landmarks: Tensor) -> Tensor:

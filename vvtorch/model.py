@@ -55,11 +55,13 @@ class Model(nn.Module):
             self.finder, self.prior, recognizer.to(self.prior.turning.device), FixedThreshold(threshold)
         ).eval()
 
+    def faces(self, photos: Photos, pixels: int = 384, span: float = 1.5 * Prior.SPAN) -> Faces:
+        """The largest face in each photo, upright and in its own colours, in a crop `span` face widths wide."""
+        return Faces.cat(list(self._faces(photos, "photos", colour=True, pixels=pixels, span=span)))
+
     def views(self, photos: Photos, poses: Tensor | None = None, pixels: int = 256) -> Faces:
         """Virtual views of the largest face in each photo, at `poses` (V, 2) or else on the paper's 5×3 grid."""
-        synthesizer = PriorDeformation(self.prior, pixels)
-        batches = self._faces(photos, "photos", colour=True, pixels=pixels * 3 // 2, span=1.5 * Prior.SPAN)
-        return Faces.cat([synthesizer(faces, poses) for faces in batches])
+        return PriorDeformation(self.prior, pixels)(self.faces(photos, pixels * 3 // 2), poses)
 
     def _faces(self, photos: Photos, name: str, *, colour: bool, **crop: float) -> Iterator[Faces]:
         """The largest face in each photo, a few photos of one size at a time."""

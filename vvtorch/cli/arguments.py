@@ -36,6 +36,9 @@ def parser() -> argparse.ArgumentParser:
         if computes:
             sub.add_argument("--device", help="cpu, cuda or cuda:N (default: CUDA if there is one)")
             sub.add_argument("--model", metavar="FILE", help="a model from `vvtorch train` (default: the shipped one)")
+        if gallery and computes:
+            about = "yunet is kornia's, and downloads its weights on first use (default: %(default)s)"
+            sub.add_argument("--detector", choices=["shipped", "yunet"], default="shipped", help=about)
         return sub
 
     sub = command(
@@ -106,11 +109,14 @@ def parser() -> argparse.ArgumentParser:
         "views:views",
         "draw the 5×3 sheet of a photo's virtual views",
         "ada.jpg -o sheet.png",
+        "ada.jpg -o smile.png --method expression",
         gallery=False,
         computes=True,
     )
     sub.add_argument("photo", metavar="PHOTO")
     sub.add_argument("-o", "--output", metavar="SHEET", type=Path, required=True, help="the picture to write")
+    methods = "prior mirror parallel closest combination linear linear-shape network lighting expression".split()
+    sub.add_argument("--method", choices=methods, default="prior", help="the synthesizer (default: %(default)s)")
 
     commands.add_parser("train", help="fit a model to prototypes (takes Hydra overrides and flags)")
     commands.add_parser("eval", help="measure accuracy on the face sets (takes Hydra overrides and flags)")

@@ -15,6 +15,7 @@ from vvtorch.devices import pick_device
 from vvtorch.errors import GalleryError, UnreadableError, UsageError
 from vvtorch.gallery.gallery import Enrolment, Gallery, Identification
 from vvtorch.gallery.store import clean_name
+from vvtorch.model import pretrained
 from vvtorch.pictures import explain
 
 T = TypeVar("T")
@@ -26,7 +27,7 @@ def enroll(args: Namespace) -> int:
         name = None if args.name is None else clean_name(args.name)
     except GalleryError as error:
         raise UsageError(str(error)) from None
-    gallery = Gallery(args.gallery, args.model, pick_device(args.device))
+    gallery = _gallery(args)
     named, tally = [(name or own, file) for own, file in _photos(args)], Counter[str]()
     for (_, file), result in zip(named, _progress(gallery.enrolling(named), len(named)), strict=True):
         tally[result.status] += 1
@@ -49,10 +50,9 @@ def _report(file: str, result: Enrolment) -> str:
 
 def identify(args: Namespace) -> int:
     """Print a line for each face, and for each photo with none."""
-    gallery = Gallery(args.gallery, args.model, pick_device(args.device))
+    gallery = _gallery(args)
     gallery.store.version()
     files, status = [file for _, file in _photos(args)], 0
-    _ = gallery.model  # A bad model file is reported before any heading is printed.
     format_line: Callable[[Line], str]
     if args.json:
         heading, format_line = "", as_json
@@ -91,6 +91,15 @@ def _line(file: str, face: Identification) -> Line:
         "pitch": rounded(face.pitch, 1),
         "box": face.box and [round(edge, 1) for edge in face.box],
     }
+
+
+def _gallery(args: Namespace) -> Gallery:
+    device, model = pick_device(args.device), pretrained(args.model)
+    if args.detector == "yunet":
+        from vvtorch.nn.yunet import YuNetFinder  # Importing kornia takes a second.
+
+        model.finder = YuNetFinder(model.finder.landmarker)
+    return Gallery(args.gallery, model, device)
 
 
 def _photos(args: Namespace) -> list[tuple[str, str]]:

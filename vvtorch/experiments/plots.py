@@ -24,7 +24,7 @@ def plot_protocol(outcomes: list[Outcome], path: Path) -> None:
     summaries = [outcome.summary() for outcome in outcomes]
     rank1, bounds = (torch.tensor([row[key] for row in summaries]) for key in ("rank1", "rank1_interval"))
     colours = [colormaps["tab20"](index % 20) for index in range(len(outcomes))]
-    axes["a"].barh([o.name for o in outcomes], rank1, xerr=(bounds.T - rank1).abs(), color=colours)
+    axes["a"].barh([o.name for o in outcomes], rank1.tolist(), xerr=(bounds.T - rank1).abs().tolist(), color=colours)
     axes["a"].set(title="Rank-1, with 95% intervals over people", xlim=(0, 1), ylim=(len(outcomes), -1))
     series: dict[str, list[tuple[int, float]]] = {}
     for outcome, colour, share in zip(outcomes, colours, rank1.tolist(), strict=True):

@@ -2,7 +2,7 @@
 
 from vvtorch.nn.alignment import eye_normalised
 from vvtorch.nn.basis import LinearBasis, RegularizationNetwork
-from vvtorch.nn.correspondence import Correspondence, ImageVectorizer, OpticalFlow, Segments, vectorize
+from vvtorch.nn.correspondence import Correspondence, ImageVectorizer, OpticalFlow, Points, Segments, vectorize
 from vvtorch.nn.finder import Finder
 from vvtorch.nn.gabor import GaborBank
 from vvtorch.nn.prior import Prior
@@ -18,6 +18,7 @@ __all__ = [
     "ImageVectorizer",
     "LinearBasis",
     "OpticalFlow",
+    "Points",
     "Prior",
     "RegularizationNetwork",
     "Segments",

@@ -1,4 +1,4 @@
-"""The three ways to find pixelwise correspondence (Beymer & Poggio, §5.1.1), and vectorizing a set with them (§2)."""
+"""Ways to find pixelwise correspondence (Beymer & Poggio, §5.1.1), and vectorizing a set with them (§2)."""
 
 import itertools
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from vvtorch import ops
+from vvtorch import frames, ops
 from vvtorch.faces import Faces, Vectorized
 from vvtorch.nn.stored import Stored
 from vvtorch.ops.flow import Quality
@@ -62,6 +62,16 @@ class Segments(Correspondence):
         return resample(ops.flow_from_segments(*ends, half, a=0.5, b=2) * step[:, None, None], (height, width), 0)  # type: ignore[call-arg, arg-type]
 
 
+class Points(Correspondence):
+    """A thin-plate spline through all the landmarks. It is linear in them, as the theory of linear classes wants."""
+
+    ROUNDS = 1
+
+    def forward(self, reference: Faces, faces: Faces) -> Tensor:
+        size = reference.image.shape[-2], reference.image.shape[-1]
+        return ops.flow_from_points(reference.landmarks[..., :2], faces.landmarks[..., :2], size)
+
+
 class OpticalFlow(Correspondence):
     """Optical flow on the object. It relates nearby views of one person well, and two people only if they look alike.
 
@@ -73,7 +83,7 @@ class OpticalFlow(Correspondence):
         self.quality, self.start = quality, start
 
     def forward(self, reference: Faces, faces: Faces) -> Tensor:
-        initial, mask = self.start(reference, faces) if self.start else None, on_object(reference, 0.07)
+        initial, mask = self.start(reference, faces) if self.start else None, on_object(reference)
         return ops.optical_flow(reference.image, faces.image, initial=initial, mask=mask, quality=self.quality)
 
 
@@ -131,9 +141,7 @@ def against(reference: Faces, faces: Faces, correspondence: Correspondence) -> V
     return Vectorized(ops.pixel_grid(flow.shape[-2], flow.shape[-1], flow) + flow, texture, valid.to(flow), faces.pose)
 
 
-def on_object(faces: Faces, reach: float = 0.05) -> Tensor:
-    """(..., 1, H, W): the pixels within `reach` image widths of a landmark, which leaves out hair and background."""
-    height, width = faces.image.shape[-2:]
-    pixels = ops.pixel_grid(height, width, faces.landmarks).flatten(1).T
-    nearest = torch.cdist(pixels, faces.landmarks[..., :2].detach().to(pixels)).amin(-1)
-    return nearest.unflatten(-1, (1, height, width)) < reach * width
+def on_object(faces: Faces) -> Tensor:
+    """(..., 1, H, W): the pixels within the outline of the landmarks, which leaves out hair and background."""
+    grid = ops.pixel_grid(faces.image.shape[-2], faces.image.shape[-1], faces.landmarks)
+    return frames.within(faces.landmarks[..., : frames.POINTS, :].detach(), grid) > -1

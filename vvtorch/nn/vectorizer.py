@@ -41,14 +41,12 @@ class Vectorizer(nn.Module):
     def __init__(self, reference: Tensor, pixels: int, span: float, smoothing: float = 0.003) -> None:
         super().__init__()
         self.pixels, self.span = pixels, span
-        grid, points = frames.unit_grid(pixels // 2, span, reference).flatten(1).T, control_points(reference)[:, :2]
+        grid, points = frames.unit_grid(pixels // 2, span, reference), control_points(reference)[:, :2]
         # The reference never changes, so the spline is one matrix for every face.
-        self.register_buffer("spline", ops.spline_weights(points, grid, smoothing=smoothing), persistent=False)
-        angle = torch.arange(64, device=grid.device) * (2 * math.pi / 64)
-        outward = torch.stack([angle.cos(), angle.sin()]).to(grid)
-        margin = ((points[:_MESH] @ outward).amax(0) - grid @ outward).amin(1)
+        spline = ops.spline_weights(points, grid.flatten(1).T, smoothing=smoothing)
+        self.register_buffer("spline", spline, persistent=False)
         # How far inside the face's outline each point of the grid is, in face units.
-        self.register_buffer("margin", margin.view(1, pixels // 2, pixels // 2), persistent=False)
+        self.register_buffer("margin", frames.within(points[:_MESH], grid), persistent=False)
 
     @no_autocast
     def spread(self, landmarks: Tensor, axes: int = 2) -> Tensor:

@@ -12,6 +12,9 @@ from torch import Tensor
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_CPU_SCALE = 1
+"""Multiplies every chunk's size on a CPU. Each op's own figure suits a cache of about 1 MB a core."""
+
 
 def expect(name: str, value: Tensor, shape: str, *, boolean: bool = False) -> None:
     """Raise unless `value` is a float (or boolean) tensor laid out like `shape`, such as "..., 2, H, W"."""
@@ -89,7 +92,7 @@ def no_autocast(op: Callable[P, R]) -> Callable[P, R]:
 
 def chunk_size(item_elements: int, device: torch.device, cpu_elements: int = 1 << 18) -> int:
     """How many items to work on at once: few enough to stay in a CPU's cache, or enough to fill a GPU."""
-    budget = cpu_elements
+    budget = cpu_elements * _CPU_SCALE
     if device.type == "cuda":
         budget = torch.cuda.get_device_properties(device).total_memory // 2048
     return max(1, budget // max(1, item_elements))

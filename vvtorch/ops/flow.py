@@ -40,6 +40,8 @@ _SMOOTH = 0.75
 """The σ that the flow is smoothed by after each step, on its own grid."""
 _DAMPING = 0.08
 """Steps are held back in windows with less gradient energy than this share of the level's mean."""
+_REACH = 1.0
+"""The longest step, in a level's pixels. A gradient says nothing of what lies further off."""
 _EDGE = 0.1
 """Above this share of the mean energy, a pixel counts by its gradient, not its square: edges do not dominate."""
 
@@ -173,13 +175,13 @@ def _refine(level: _Level, image: Tensor, flow: Tensor, steps: int) -> Tensor:
     size = (image.shape[-2], image.shape[-1])
     scale = grid_scale(*size, image)
     grid, sides = (pixel_grid(*size, image) + 0.5) * scale - 1, 2 / scale
-    flow, inverse = resample(flow, _half(size), 0), level.inverse * scale
+    flow = resample(flow, _half(size), 0)
     for _ in range(steps):
         points = resample(flow, size, 0).add_(grid)
         # What has left the image says nothing, so its windows keep the flow that they have.
         x, y = torch.addcmul(sides, points.abs(), sides, value=-1).clamp(0, 1).split(1, 1)
         sums = _window(level.terms * ((level.image - sample_grid(image, points)) * x * y)[:, None])
         pull = _channel_sum(sums[:, :2].addcmul(level.mean, sums[:, 2:], value=-1))
-        flow = flow.addcmul(inverse[:, 0], pull[:, :1]).addcmul_(inverse[:, 1], pull[:, 1:])
-        flow = resample(flow, _half(size), _SMOOTH)
+        step = (level.inverse[:, 0] * pull[:, :1]).addcmul_(level.inverse[:, 1], pull[:, 1:])
+        flow = resample(flow.addcmul(step.clamp(-_REACH, _REACH), scale), _half(size), _SMOOTH)
     return flow

@@ -10,6 +10,7 @@ from vvtorch.faces import Faces, Vectorized
 from vvtorch.nn.alignment import eye_normalised
 from vvtorch.nn.basis import LinearBasis
 from vvtorch.nn.correspondence import Correspondence, Segments, against, on_object, vectorize
+from vvtorch.nn.pyramid import to_grey
 from vvtorch.nn.stored import Stored
 from vvtorch.recognition.base import Recognizer
 
@@ -55,5 +56,5 @@ class CoefficientRecognizer(Recognizer):
 
 def _vectors(faces: Vectorized, mask: Tensor) -> tuple[Tensor, Tensor]:
     """Shape, and texture with no brightness or contrast of its own."""
-    texture = faces.texture[..., mask[0]].flatten(1)
+    texture = to_grey(faces.texture)[..., mask[0]].flatten(1)
     return faces.flow[..., mask[0]].flatten(1), F.normalize(texture - texture.mean(1, keepdim=True), dim=1)

@@ -32,7 +32,8 @@ def lighting_examples(prior: Prior, lamps: Tensor, ambient: float = 0.35) -> Fac
     face = turn.draw(prior.mean_texture, prior.reference)
     depth = ops.blur(turn.vectorizer.enlarge(turn.vectorizer.spread(face.landmarks, axes=3)[2:]), 1.5)
     down, along = torch.gradient(depth[0])
-    normals = F.normalize(torch.stack([along, down, torch.ones_like(down)]), dim=0)
+    face_only = turn.vectorizer.enlarge((turn.vectorizer.margin * 6 + 0.4).clamp(0, 1))[0]
+    normals = F.normalize(torch.stack([along * face_only, down * face_only, torch.ones_like(down)]), dim=0)
     yaw, pitch = lamps.to(depth).deg2rad().unbind(1)
     towards = torch.stack([-yaw.sin() * pitch.cos(), -pitch.sin(), yaw.cos() * pitch.cos()], 1)
     light = ambient + torch.tensordot(towards, normals, 1).clamp_min(0)[:, None]

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from PIL import Image
 from torch import Tensor
+from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from vvtorch import frames, ops
@@ -21,7 +22,7 @@ class RandomTurn(v2.Transform):
     face, and whatever is no image, passes through. The head is drawn at `pixels` square.
     """
 
-    _transformed_types = (Image.Image, v2._utils.is_pure_tensor, v2.functional._utils.tv_tensors.Image)
+    _transformed_types = (Image.Image, tv_tensors.Image, lambda value: type(value) is Tensor)
 
     def __init__(self, finder: Finder, prior: Prior, yaw: float = 25.0, pitch: float = 12.0, pixels: int = 192) -> None:
         super().__init__()

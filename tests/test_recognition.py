@@ -1,0 +1,117 @@
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from vvtorch import Gallery, nn, recognition, synthesis
+from vvtorch.nn.pyramid import Pyramid
+from vvtorch.ops import contract
+from vvtorch.recognition import templates
+from vvtorch.recognition.viewspace import A3
+
+POSES = torch.tensor([[0.0, 0], [15, 0], [-15, 0]])
+
+
+def pixels():
+    return torch.nn.Sequential(torch.nn.AvgPool2d(4), torch.nn.InstanceNorm2d(3))
+
+
+MAKERS = {
+    "templates": lambda model: recognition.TemplateRecognizer(winnow=False),
+    "shifted": lambda model: recognition.ShiftedPatches(),
+    "coefficients": lambda model: recognition.CoefficientRecognizer(),
+    "single_rbf": lambda model: recognition.SingleRBF(),
+    "viewspace": lambda model: recognition.Viewspace(normalised=True),
+    "regional": lambda model: recognition.RegionalViewspace(model.recognizer),
+    "embedding": lambda model: recognition.Embedding(pixels()),
+    "eyes": lambda model: recognition.EyeAligned(model.recognizer, model.prior),
+    "views": lambda model: recognition.VirtualViews(
+        synthesis.PriorDeformation(model.prior), recognition.Embedding(pixels())
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def crops(model, draw):
+    def crop(people, yaw=0.0):
+        photos = draw(people, yaw)
+        return Pyramid(photos).faces(model.finder(photos))
+
+    return torch.no_grad()(crop)
+
+
+@pytest.fixture(scope="module")
+def examples(crops):
+    views = [crops(range(30, 42), yaw)[:, None] for yaw in POSES[:, 0].tolist()]
+    faces = type(views[0]).cat(views, 1)
+    return type(faces)(faces.image, faces.valid, faces.landmarks, POSES.expand(12, -1, -1))
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_every_recognizer_works_in_a_gallery(name, model, examples, draw, tmp_path):
+    mine = model.using(MAKERS[name](model).fit(examples), threshold=-100)
+    Gallery(tmp_path / "people.db", model).enroll_many(zip("ab", draw(range(2)), strict=True))
+    gallery = Gallery(tmp_path / "people.db", mine)
+    gallery.enroll("c", draw([2])[0])
+    probes = draw(range(3), 3)
+    assert [faces[0].name for faces in gallery.identify_many(probes)] == ["a", "b", "c"]
+    assert mine(probes, draw(range(3))).argmax(1).tolist() == [0, 1, 2]
+
+
+def test_virtual_views_help_an_embedding_that_knows_no_pose(model, crops):
+    plain, probes, enrolled = recognition.Embedding(pixels()), crops(range(8), 30), crops(range(8))
+    viewed = recognition.VirtualViews(synthesis.PriorDeformation(model.prior), plain)
+    assert (viewed(probes, enrolled).diagonal() > plain(probes, enrolled).diagonal() + 0.02).all()
+
+
+def test_template_scores_do_not_depend_on_the_batch_or_chunks(crops, monkeypatch):
+    recognizer = recognition.TemplateRecognizer(winnow=False)
+    probes, views = recognizer.describe(crops(range(3), 10)), recognizer.describe(crops(range(4), 15))
+    together = recognizer.compare(probes, views)
+    monkeypatch.setattr(templates, "chunk_size", lambda *_: 1)
+    torch.testing.assert_close(recognizer.compare(probes, views), together, atol=1e-3, rtol=0)
+
+
+def test_winnowing_skips_views_that_look_the_other_way(crops):
+    scores = recognition.TemplateRecognizer()(crops([0], 20), type(crops([0])).cat([crops([0], 20), crops([0], -20)]))
+    assert scores.tolist() == [[pytest.approx(1, abs=0.01), -torch.inf]]
+
+
+def test_each_viewspace_module_gives_1_on_its_own_views(examples):
+    viewspace = recognition.Viewspace().fit(examples)
+    assert A3()(examples[:, 0]).shape == (12, 510)
+    for view in range(3):
+        torch.testing.assert_close(viewspace.describe(examples[:, view]).diagonal(), torch.ones(12), atol=1e-3, rtol=0)
+
+
+class Counted(TorchDispatchMode):
+    """Counts the operators that run, and those among them that make a GPU wait for the host."""
+
+    ops = waits = 0
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        self.ops += 1
+        masks = (
+            op.__name__.startswith("index") and any(getattr(i, "dtype", 0) == torch.bool for i in args[1])
+            if args[1:] and isinstance(args[1], list)
+            else False
+        )
+        self.waits += masks or op.__name__.startswith(("_local_scalar", "nonzero", "_unique", "bincount"))
+        return op(*args, **(kwargs or {}))
+
+
+@torch.no_grad()
+def test_work_is_dispatched_by_the_batch_and_not_by_the_item(model, draw, monkeypatch):
+    monkeypatch.setattr(contract, "_CPU_SCALE", 1 << 12)  # Chunks as large as a GPU's.
+    photos, counts = draw(range(24), 10), []
+    model(photos[:2], photos[:2])
+    for size in (3, 24):
+        with Counted() as counted:
+            model(photos[:size], photos[:size])
+        counts.append((counted.ops, counted.waits))
+    assert counts[0] == counts[1]
+
+    faces = nn.eye_normalised(model.faces(photos))
+    with Counted() as counted:
+        rows = model.recognizer.describe(faces)
+        model.recognizer.compare(rows, rows)
+    assert counted.waits == 0
