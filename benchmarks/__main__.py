@@ -10,7 +10,7 @@ import torch
 
 from benchmarks.harness import machine, use_cores
 
-SUITES = ("ops", "naming", "accuracy", "gallery", "commands")
+SUITES = ("ops", "matching", "naming", "finder", "accuracy", "gallery", "commands")
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; by default all")
@@ -27,7 +27,7 @@ use_cores(args.threads)
 report: dict[str, object] = {"machine": machine()}
 print(report["machine"])
 for suite in args.suites or SUITES:
-    if suite != "ops" and args.faces is None:
+    if suite not in ("ops", "matching") and args.faces is None:
         print(f"{suite}: skipped, as it needs the face sets; give --faces, or set VVTORCH_FACES")
         continue
     report[suite] = rows = []

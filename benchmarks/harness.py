@@ -62,6 +62,12 @@ def race(calls: dict[str, Callable[[], object]], seconds: float = 1.0) -> dict[s
     }
 
 
+def gemm_rate(device: torch.device) -> float:
+    """The floating-point operations a second of one large float32 matrix product."""
+    square = torch.rand(2048, 2048, device=device)
+    return 2 * 2048**3 / race({"": lambda: square @ square})[""].seconds
+
+
 def timed(call: Callable[[], object]) -> float:
     """The seconds that one call takes, including the work that it queues on a GPU."""
     start = time.perf_counter()

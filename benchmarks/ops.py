@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from matplotlib import cbook
 from torch import Tensor
 
-from benchmarks.harness import race
+from benchmarks.harness import gemm_rate, race
 from vvtorch import frames, ops
 from vvtorch.data.images import read_grey
 from vvtorch.data.sets import read_set
@@ -205,8 +205,7 @@ def _backward(op: Callable[..., Any], inputs: list[Tensor]) -> None:
 
 def run(device: torch.device, faces: Path | None, only: str) -> Iterator[dict[str, Any]]:
     """A row for each contestant. `speedup` is its time over ours, so we lose where it is below 1."""
-    square = torch.rand(2048, 2048, device=device)
-    gemm = 2 * 2048**3 / race({"": lambda: square @ square})[""].seconds
+    gemm = gemm_rate(device)
     yield {"op": "float32 GEMM", "gflops": gemm / 1e9}
     for make in CONTESTS:
         for side, count in [(side, count) for side, batch in BATCHES.items() for count in (1, batch)]:

@@ -1,4 +1,5 @@
 import math
+from pathlib import Path
 
 import pytest
 import skimage.data
@@ -8,6 +9,7 @@ from PIL import Image, ImageOps
 from vvtorch import frames, read_image
 from vvtorch.data.points import read_points
 from vvtorch.data.sets import read_set
+from vvtorch.nn.yunet import YuNetFinder
 
 FIVE = [frames.LEFT_IRIS, frames.RIGHT_IRIS, frames.NOSE_TIP, frames.LEFT_MOUTH, frames.RIGHT_MOUTH]
 
@@ -70,3 +72,13 @@ def test_landmarks_of_test_people(faces, find, name, most):
         miss = (find(faces / record.file).landmarks[0, FIVE, :2] - points).norm(dim=1).mean()
         errors.append(miss / (points[:2].mean(0) - points[3:].mean(0)).norm())
     assert torch.stack(errors).median() < most
+
+
+def test_yunet_leads_to_the_same_landmarks(model, hopper, find):
+    if not Path(torch.hub.get_dir(), "checkpoints", "yunet_final.pth").is_file():
+        pytest.skip("kornia has not downloaded YuNet's weights")
+    finder = YuNetFinder(model.finder.landmarker)
+    for photo in (hopper, ImageOps.scale(hopper, 3)):
+        ours, theirs = find(photo), finder(read_image(photo)[None])
+        assert (theirs.landmarks - ours.landmarks)[..., :2].norm(dim=-1).mean() < 0.02 * ours.frame[0, 2]
+    assert len(finder(torch.ones(1, 1, 30, 40))) == 0

@@ -115,7 +115,18 @@ def parser() -> argparse.ArgumentParser:
     )
     sub.add_argument("photo", metavar="PHOTO")
     sub.add_argument("-o", "--output", metavar="SHEET", type=Path, required=True, help="the picture to write")
-    methods = "prior mirror parallel closest combination linear linear-shape network lighting expression".split()
+    methods = [
+        "prior",
+        "mirror",
+        "parallel",
+        "closest",
+        "combination",
+        "linear",
+        "linear-shape",
+        "network",
+        "lighting",
+        "expression",
+    ]
     sub.add_argument("--method", choices=methods, default="prior", help="the synthesizer (default: %(default)s)")
 
     commands.add_parser("train", help="fit a model to prototypes (takes Hydra overrides and flags)")

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
-import torch
 from torch import Tensor, nn
 
 from vvtorch import frames, ops
@@ -58,8 +57,8 @@ class Segments(Correspondence):
         # The field is smooth between segments, so every second pixel is enough.
         half = (height + 1) // 2, (width + 1) // 2
         step = reference.landmarks.new_tensor([width / half[1], height / half[0]])
-        ends = [(side.landmarks[..., self.lines, :2] + 0.5) / step - 0.5 for side in (reference, faces)]
-        return resample(ops.flow_from_segments(*ends, half, a=0.5, b=2) * step[:, None, None], (height, width), 0)  # type: ignore[call-arg, arg-type]
+        start, end = ((side.landmarks[..., self.lines, :2] + 0.5) / step - 0.5 for side in (reference, faces))
+        return resample(ops.flow_from_segments(start, end, half, a=0.5) * step[:, None, None], (height, width), 0)
 
 
 class Points(Correspondence):
@@ -126,9 +125,9 @@ def vectorize(faces: Faces, correspondence: Correspondence) -> tuple[Faces, Vect
     """
     mean = Faces(faces.image.mean(0), faces.valid.any(0), faces.landmarks.mean(0), faces.pose.mean(0))
     for _ in range(correspondence.ROUNDS - 1):
-        found = against(mean, faces, correspondence)
+        flow = correspondence(mean, faces)
         # Moving the mean texture by the mean flow keeps the reference at the set's mean shape.
-        image, valid = ops.fwarp(found.texture.mean(0), found.flow.mean(0))
+        image, valid = ops.fwarp(ops.bwarp(faces.image, flow)[0].mean(0), flow.mean(0))
         mean = replace(mean, image=image.where(valid, mean.image))
     found = against(mean, faces, correspondence)
     return replace(mean, image=found.texture.mean(0)), found

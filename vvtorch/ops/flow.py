@@ -59,6 +59,10 @@ class _Level:
     inverse: Tensor
     """(B, 2, 2, h/2, w/2): the inverse of each window's damped normal equations."""
 
+    def at(self, index: Tensor | None) -> "_Level":
+        parts = self.image, self.terms, self.mean, self.inverse
+        return self if index is None else _Level(*(part.index_select(0, index) for part in parts))
+
 
 @no_autocast
 def optical_flow(
@@ -72,7 +76,7 @@ def optical_flow(
 ) -> Tensor:
     """The flow (..., 2, H, W) for which `image(x + flow(x)) ≈ reference(x)`.
 
-    reference, image: (..., C, H, W), which broadcast. A single reference is prepared only once.
+    reference, image: (..., C, H, W), which broadcast. A reference that pairs share is prepared once.
     initial: a flow to start from, for motions beyond about an eighth of the image's side.
     mask: boolean (..., 1, H, W), the reference's pixels to trust. The flow is continued across the rest.
     quality: "fast" stops at a quarter of the resolution, "balanced" at half, and "fine" goes all the way.
@@ -97,12 +101,16 @@ def optical_flow(
     halvings, steps = _EFFORT[quality]
     sizes = _sizes(full, halvings)
     own = leading(3, reference=reference, mask=mask)
-    own = own if math.prod(own) == 1 else batch
-    references, masks = flatten(reference, own), None if mask is None else flatten(mask, own)
-    shared = _prepare(references.to(dtype), masks, sizes) if len(references) == 1 else None
+    count = math.prod(own)
+    shared = count < math.prod(batch) or count == 1
+    references, masks = (x if x is None else flatten(x, own if shared else batch) for x in (reference, mask))
+    assert references is not None
+    prepared = _prepare(references.to(dtype), masks, sizes) if shared else []
+    # Which of the shared references each pair has.
+    owner = torch.arange(count, device=image.device).view(own).expand(batch).flatten() if shared and count > 1 else None
 
-    def solve(image: Tensor, reference: Tensor, mask: Tensor | None) -> list[Tensor]:
-        levels = shared or _prepare(reference.to(dtype), mask, sizes)
+    def solve(image: Tensor, reference: Tensor, mask: Tensor | None, owner: Tensor | None) -> list[Tensor]:
+        levels = [level.at(owner) for level in prepared] or _prepare(reference.to(dtype), mask, sizes)
         images = _pyramid(image.to(dtype), sizes)
         flow = images[0].new_zeros(len(image), 2, *_half(sizes[-1]))
         for level, image in zip(levels[::-1], images[::-1], strict=True):
@@ -110,7 +118,8 @@ def optical_flow(
         return [flow / grid_scale(*full, flow)]
 
     size = chunk_size(reference.shape[-3] * math.prod(sizes[0]), image.device, 1 << 16) if chunk is None else chunk
-    (coarse,) = in_chunks(solve, size, flatten(image, batch), references, masks)
+    unshared = (None, None) if shared else (references, masks)
+    (coarse,) = in_chunks(solve, size, flatten(image, batch), *unshared, owner)
     return resample(coarse, full, 0).reshape(*batch, 2, *full).to(torch.promote_types(reference.dtype, image.dtype))
 
 

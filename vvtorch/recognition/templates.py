@@ -6,6 +6,7 @@ from torch import Tensor
 from vvtorch import frames, ops
 from vvtorch.faces import Faces
 from vvtorch.nn.alignment import eye_normalised
+from vvtorch.nn.correspondence import on_object
 from vvtorch.nn.detector import log_light
 from vvtorch.nn.pyramid import to_grey
 from vvtorch.ops.contract import chunk_size, in_chunks
@@ -18,7 +19,7 @@ BOX = (12, 16)
 _NOSE, _LEFT_LOBE, _RIGHT_LOBE, _LIPS = 4, 98, 327, 13
 _POINTS = [frames.LEFT_IRIS, frames.RIGHT_IRIS, _NOSE, _LIPS, _LEFT_LOBE, _RIGHT_LOBE]
 """The centres of the four templates, and then the nose's lobes."""
-_BLUR, _STIFFNESS = 0.8, 1.0
+_BLUR, _STIFFNESS = 0.8, 3.0
 """The σ that images are smoothed by, and that a flow is, at half their size. A looser flow fits strangers too."""
 
 
@@ -37,11 +38,14 @@ class TemplateRecognizer(Recognizer):
 
     def describe(self, faces: Faces) -> Tensor:
         faces = eye_normalised(faces, PIXELS, EYES)
-        grey = ops.blur(to_grey(faces.image), _BLUR)
+        grey, seen = to_grey(faces.image), faces.valid & on_object(faces)
+        # The face is continued past what was seen of it, so that its edge against the background is no feature.
+        weight = seen.to(grey) + 1e-4
+        grey = ops.blur(grey.where(seen, ops.blur(grey * weight, 2.0) / ops.blur(weight, 2.0)), _BLUR)
         # Bergen and Hingorani's flow, too, works on band-passed images.
         band = log_light(grey) - ops.blur(log_light(grey), 4.0)
         band = 0.2 * band * (ops.blur(band.square(), 3.0) + 1e-3).rsqrt()
-        parts = band if self.evened else grey, band, faces.valid, faces.landmarks[:, _POINTS, :2], faces.pose
+        parts = band if self.evened else grey, band, seen, faces.landmarks[:, _POINTS, :2], faces.pose
         return torch.cat([part.flatten(1).to(grey) for part in parts], 1)
 
     def compare(self, probes: Tensor, enrolled: Tensor) -> Tensor:
@@ -79,7 +83,11 @@ class TemplateRecognizer(Recognizer):
         boxes = moved = (corners[..., None, None] + box[:, None]).flatten(2, 3)[:, None]
         if self.flow:
             coarse = 2 * ops.pixel_grid(PIXELS // 2, PIXELS // 2, affine) + 0.5
-            flow = ops.optical_flow(ops.sample(views.image[:, None, 1:], coarse), in_probe(coarse, 1))
+            flow = ops.optical_flow(
+                ops.sample(views.image[:, None, 1:], coarse),
+                in_probe(coarse, 1),
+                mask=views.valid[:, None, :, ::2, ::2],
+            )
             moved = boxes.add(ops.sample(ops.blur(flow, _STIFFNESS), boxes / 2 - 0.25), alpha=2)
         templates = self._features(ops.sample(views.image[:, None, :1], boxes))
         seen = ops.sample(views.valid[:, None].to(affine), boxes).unflatten(-2, (4, -1)).movedim(-3, 1) > 0.5
