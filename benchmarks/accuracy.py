@@ -16,7 +16,7 @@ from vvtorch.data.protocols import PROTOCOLS, Protocol, read_protocol
 
 
 def run(device: torch.device, faces: Path, only: str) -> Iterator[dict[str, Any]]:
-    """A row for each protocol and contestant, in percent; and first, for the default threshold in galleries of any size."""
+    """A row for each protocol and contestant, in percent; and first, for the default threshold by gallery size."""
     if only in "gallery sizes":
         yield from _by_gallery_size(pretrained().to(device), faces)
     peer = Dlib()

@@ -25,3 +25,4 @@ descriptor:
   batch: 48
 
 tuning: {steps: 600, batch: 32, every: 100}
+always_tune: false     # Otherwise tuning is kept only if the trial then errs less, and names no fewer people.

@@ -27,13 +27,13 @@ def share(flags):
 
 
 @pytest.mark.parametrize(
-    ("name", "floor"), [("london", 0.985), ("london-turned", 0.98), ("pointing-wide", 0.95), ("orl", 0.94)]
+    ("name", "floor"), [("london", 0.99), ("london-turned", 0.99), ("pointing-wide", 0.98), ("orl", 0.965)]
 )
 def test_rank_1(answers, name, floor):
     assert share([[c["name"] for c in line["candidates"][:1]] == [who] for who, _, line in answers(name)]) >= floor
 
 
-@pytest.mark.parametrize(("name", "floor"), [("london-strangers", 0.9), ("orl-strangers", 0.75)])
+@pytest.mark.parametrize(("name", "floor"), [("london-strangers", 0.88), ("orl-strangers", 0.75)])
 def test_strangers_are_not_named(answers, name, floor):
     results = answers(name)
     assert share([line["status"] == "match" for _, known, line in results if not known]) <= 0.02

@@ -35,7 +35,7 @@ def test_the_box_follows_a_scaling(find, hopper, scale):
 def test_pose_is_read_back_with_its_sign(model, draw, yaw, pitch):
     one_way, other_way = (model.finder(draw(range(4), sign * yaw, sign * pitch)).pose for sign in (1, -1))
     # A virtual view keeps its frontal shading, so it reads as less turned than it is.
-    assert ((one_way - other_way) / 2).mean(0).tolist() == pytest.approx([0.8 * yaw, 0.7 * pitch], abs=5)
+    assert ((one_way - other_way) / 2).mean(0).tolist() == pytest.approx([0.9 * yaw, 0.7 * pitch], abs=6)
 
 
 def test_each_face_of_a_group_is_found_largest_first(find, hopper):

@@ -4,3 +4,4 @@
 sittings: 16000
 held_out: {every: 2, other_sets: false}
 descriptor: {steps: 0}
+always_tune: true

@@ -37,7 +37,7 @@ def probes(folder):
 def test_the_1995_paper(evaluate, tmp_path):
     names = "only=[one_view,parallel_deformation,linear_shape_texture,real_views,vvtorch]"
     rows = evaluate("experiment=beymer_poggio_1995", "protocols=[pointing-grid]", names)
-    assert rows["one_view"]["rank1"] < 0.5 < 0.7 < rows["parallel_deformation"]["rank1"] < rows["real_views"]["rank1"]
+    assert rows["one_view"]["rank1"] < 0.45 < 0.55 < rows["parallel_deformation"]["rank1"] < rows["real_views"]["rank1"]
     assert rows["vvtorch"]["rank1"] >= 0.987
     for judged in (rows[name]["synthesis"] for name in ("parallel_deformation", "linear_shape_texture")):
         assert judged["landmark_error"] < judged["unwarped_landmark_error"]

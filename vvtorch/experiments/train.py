@@ -65,10 +65,15 @@ def run(config: DictConfig, out: Path, device: torch.device) -> None:
     start = fitted("trial", bank[~strangers], config.descriptor.trial_steps)
     trial, tuning = copy.deepcopy(start), Tuning(prototypes, bank[~strangers], lamps, checkpoints, config.seed)
     curve = tuning.run(trial, "trial_tuned", Validation(prototypes, bank[strangers]), **config.tuning)
-    helps = bool(curve[-1, 2] < curve[0, 2])
-    recognizer = trial if helps else start
-    threshold, accuracy = fit_threshold(recognizer, prototypes, bank[strangers])
+    (threshold, before), (tuned_threshold, after) = (
+        fit_threshold(r, prototypes, bank[strangers]) for r in (start, trial)
+    )
     log.info("validation error %.2f%% before tuning, and %.2f%% after", *(100 * curve[[0, -1], 2]))
+    log.info("from clean fronts: %s before, and %s after", before, after)
+    # Tuning can sharpen the ranking and yet spread strangers' scores, so that fewer people are named.
+    named = [sum(shares["named_right"] for shares in report.values()) for report in (before, after)]
+    helps = config.always_tune or (bool(curve[-1, 2] < curve[0, 2]) and named[1] >= named[0])
+    recognizer, threshold = (trial, tuned_threshold) if helps else (start, threshold)
 
     if config.descriptor.steps:
         recognizer = fitted("whole", bank, config.descriptor.steps)
@@ -77,7 +82,7 @@ def run(config: DictConfig, out: Path, device: torch.device) -> None:
                 recognizer, "whole_tuned", None, **config.tuning
             )
     if workers.rank() == 0:
-        report = {"error": dict(curve[:, ::2].tolist()), "tuned": helps, "rank1_from_clean_fronts": accuracy}
+        report = {"error": dict(curve[:, ::2].tolist()), "before": before, "after": after, "tuned": helps}
         report["threshold"] = {name: value.item() for name, value in threshold.named_buffers()}
         (out / "validation.json").write_text(json.dumps(report, indent=1))
         plot_tuning(curve, out / "tuning.png")
