@@ -57,6 +57,13 @@ def test_every_recognizer_works_in_a_gallery(name, model, examples, draw, tmp_pa
     assert mine(probes, draw(range(3))).argmax(1).tolist() == [0, 1, 2]
 
 
+def test_a_recognizers_settings_are_in_the_fingerprint(model):
+    prints = [
+        model.using(recognition.TemplateRecognizer(evened=flag), 0.5).fingerprint() for flag in (True, False, True)
+    ]
+    assert prints[0] == prints[2] != prints[1]
+
+
 def test_virtual_views_help_an_embedding_that_knows_no_pose(model, crops):
     plain, probes, enrolled = recognition.Embedding(pixels()), crops(range(8), 30), crops(range(8))
     viewed = recognition.VirtualViews(synthesis.PriorDeformation(model.prior), plain)

@@ -78,7 +78,7 @@ class Model(nn.Module):
 
     def fingerprint(self) -> str:
         """Changes whenever the rows that `describe` gives would."""
-        kinds = " ".join(type(module).__name__ for module in self.recognizer.modules())
+        kinds = " ".join(map(_settings, self.recognizer.modules()))
         return _digest(self.finder.landmarker.state_dict() | self.recognizer.state_dict(prefix=kinds))[:32]
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -113,6 +113,13 @@ def pretrained(path: str | os.PathLike[str] | None = None) -> Model:
     except (safetensors.SafetensorError, OSError, KeyError, RuntimeError) as error:
         raise ModelError(f"{path}: not a vvtorch model, or damaged ({str(error).splitlines()[0]})") from None
     return model.eval()
+
+
+def _settings(module: nn.Module) -> str:
+    """A module's class and plain attributes. Those of torch's own are left out, as they vary with its version."""
+    own = {} if type(module).__module__.startswith("torch.") else vars(module)
+    plain = {k: v for k, v in own.items() if isinstance(v, int | float | str | tuple | list) and k != "training"}
+    return f"{type(module).__name__}{plain}"
 
 
 def _digest(state: dict[str, Tensor]) -> str:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from vvtorch import frames
+from vvtorch import frames, ops
 from vvtorch.faces import Faces
 from vvtorch.nn.prior import Prior
 from vvtorch.nn.vectorizer import Vectorizer
@@ -35,13 +35,23 @@ class PriorDeformation(Synthesizer):
         texture, seen = vectorized.texture[:, None], self.vectorizer.enlarge(vectorized.seen)[:, None]
         novel, standard = frames.upright(faces.landmarks)[:, None], faces.pose[:, None]
         if self.symmetric:
-            share = self.vectorizer.enlarge(from_other_side(vectorized))[:, None]
+            # Only the face and ears are symmetric. Around them, whatever the photo has there will do.
+            head = self._head()
+            share = self.vectorizer.enlarge(from_other_side(vectorized) * head)[:, None]
+            around = (1 - head) * ops.sample(faces.valid.to(head), vectorized.shape, padding="zeros")
             texture, seen = texture.lerp(texture.flip(-1), share), seen.lerp(seen.flip(-1), share)
+            seen = seen + self.vectorizer.enlarge(around)[:, None]
             across = (standard[..., 0] * poses[:, 0].sign() < -_TURNED)[..., None, None]
             texture, seen = (torch.where(across[..., None], x.flip(-1), x) for x in (texture, seen))
             novel = torch.where(across, frames.mirrored(novel, self.prior.twin), novel)
             standard = frames.pose_of(novel)
         return self.draw(texture, self.deform(novel, standard, poses), seen > _SEEN)
+
+    def _head(self) -> Tensor:
+        """(1, h, w): 1 on the face and the ears, and 0 around them."""
+        margin = self.vectorizer.margin
+        below_ears = frames.unit_grid(margin.shape[-1], Prior.SPAN, margin)[1] - frames.pivot(self.prior.reference)[1]
+        return ((margin + 0.1 * torch.exp(-((below_ears / 0.2) ** 2))) * 25 + 1).clamp(0, 1)
 
     def deform(self, novel: Tensor, standard: Tensor, virtual: Tensor) -> Tensor:
         """Eq. 13: a shape (..., POINTS, 3) seen at the `standard` pose, taken to the `virtual` one."""
