@@ -35,16 +35,16 @@ def probes(folder):
 
 
 def test_the_1995_paper(evaluate, tmp_path):
-    names = "only=[one_view,parallel_deformation,linear_shape_texture,real_views,vvtorch]"
+    names = "only=[one_view,parallel_combination,real_views,vvtorch]"
     rows = evaluate("experiment=beymer_poggio_1995", "protocols=[pointing-grid]", names)
-    assert rows["one_view"]["rank1"] < 0.45 < 0.55 < rows["parallel_deformation"]["rank1"] < rows["real_views"]["rank1"]
+    assert rows["one_view"]["rank1"] < 0.45 < 0.6 < rows["parallel_combination"]["rank1"] < rows["real_views"]["rank1"]
     assert rows["vvtorch"]["rank1"] >= 0.987
-    for judged in (rows[name]["synthesis"] for name in ("parallel_deformation", "linear_shape_texture")):
-        assert judged["landmark_error"] < judged["unwarped_landmark_error"]
-        assert judged["correlation"] > judged["unwarped_correlation"]
+    judged = rows["parallel_combination"]["synthesis"]
+    assert judged["landmark_error"] < judged["unwarped_landmark_error"]
+    assert judged["correlation"] > judged["unwarped_correlation"]
     lines = [line for line in probes(tmp_path) if line["name"] == "real_views"]
     assert sum(line["person"] == line["predicted"] for line in lines) == round(105 * rows["real_views"]["rank1"])
-    assert (tmp_path / "plots" / "pointing-grid-parallel_deformation-views.png").is_file()
+    assert (tmp_path / "plots" / "pointing-grid-parallel_combination-views.png").is_file()
 
 
 def test_the_1998_paper(evaluate):
