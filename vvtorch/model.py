@@ -79,7 +79,9 @@ class Model(nn.Module):
     def fingerprint(self) -> str:
         """Changes whenever the rows that `describe` gives would."""
         kinds = " ".join(map(_settings, self.recognizer.modules()))
-        return _digest(self.finder.landmarker.state_dict() | self.recognizer.state_dict(prefix=kinds))[:32]
+        return _digest(self.finder.landmarker.state_dict() | self.recognizer.state_dict(prefix="recognizer."), kinds)[
+            :32
+        ]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a safetensors file, whole or not at all. Large tensors are kept in half precision."""
@@ -122,8 +124,8 @@ def _settings(module: nn.Module) -> str:
     return f"{type(module).__name__}{plain}"
 
 
-def _digest(state: dict[str, Tensor]) -> str:
-    digest = hashlib.sha256(FORMAT.encode())
+def _digest(state: dict[str, Tensor], about: str = FORMAT) -> str:
+    digest = hashlib.sha256(about.encode())
     for key, value in sorted(state.items()):
         digest.update(key.encode() + value.detach().cpu().flatten().view(torch.uint8).numpy().tobytes())
     return digest.hexdigest()
