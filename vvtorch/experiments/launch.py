@@ -2,13 +2,11 @@
 
 import importlib
 import os
-import random
 import sys
 from pathlib import Path
 from unittest import mock
 
 import hydra
-import torch
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, InstantiationException
 from omegaconf import DictConfig
@@ -17,6 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 from vvtorch.devices import pick_device
 from vvtorch.errors import DataError, UsageError, VVTorchError
 from vvtorch.training import workers
+from vvtorch.training.chance import seed_all
 
 _PACKAGE = Path(__file__).parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
@@ -30,8 +29,7 @@ def _run(config: DictConfig) -> None:
         raise UsageError("no face sets; give faces=DIR, or set VVTORCH_FACES")
     if not Path(str(config.faces)).is_dir():
         raise DataError(f"{config.faces}: no such folder of face sets")
-    random.seed(config.seed)
-    torch.manual_seed(config.seed)
+    seed_all(config.seed)
     run, device = HydraConfig.get(), pick_device(config.device)
     with workers.joined(device):
         importlib.import_module(_JOBS[run.job.config_name or ""]).run(config, Path(run.runtime.output_dir), device)

@@ -54,8 +54,8 @@ def _curves(outcome: Outcome, axes: dict[str, Axes], colour: tuple[float, ...]) 
     strangers, named = scores.where(~same, -torch.inf).amax(1), scores.amax(1).where(outcome.right > 0, -torch.inf)
     _trade_off(axes["d"], strangers if known.all() else strangers[~known], named[known], colour)
     keys: dict[str, Callable[[Take], int | str]] = {"e": lambda take: take[0], "f": lambda take: take[2]}
+    shares = outcome.by_take()
     for panel, key in keys.items():
-        shares = outcome.by_take()
         groups = {value: [s for take, s in shares.items() if key(take) == value] for value in map(key, shares)}
         axes[panel].plot(list(groups), [sum(group) / len(group) for group in groups.values()], ".-", color=colour)
 

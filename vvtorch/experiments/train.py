@@ -3,7 +3,6 @@
 import copy
 import json
 import logging
-import random
 from pathlib import Path
 
 import torch
@@ -16,6 +15,7 @@ from vvtorch.model import Model, pretrained
 from vvtorch.nn import Finder
 from vvtorch.recognition import PatchRecognizer
 from vvtorch.training import workers
+from vvtorch.training.chance import seed_all
 from vvtorch.training.checkpoints import Checkpoints
 from vvtorch.training.clutter import Clutter
 from vvtorch.training.detector import train_detector
@@ -42,16 +42,17 @@ def run(config: DictConfig, out: Path, device: torch.device) -> None:
     lamps = Lamps(prior.reference, config.lamps)
     clutter = Clutter(prototypes, [Path(folder) for folder in config.backgrounds], config.drawn_backgrounds)
     if config.finder.train:
-        if not checkpoints.load("finder"):
+        if saved := checkpoints.load("finder"):
+            finder.load_state_dict(saved)
+        else:
             finder = _train_finder(config.finder, prototypes, clutter, device)
             checkpoints.save("finder", finder.state_dict())
-        else:
-            finder.load_state_dict(checkpoints.load("finder"))
-    _seed(config.seed)
+    # Each stage starts from the seed, so that it does not matter which were read from checkpoints.
+    seed_all(config.seed)
     bank = collect(prototypes, Scenes(prototypes, clutter, 110), finder.to(device), config.sittings)
 
     def fitted(name: str, bank: Sittings, steps: int) -> PatchRecognizer:
-        _seed(config.seed)
+        seed_all(config.seed)
         recognizer = PatchRecognizer(prior.reference).to(device)
         if saved := checkpoints.load(name):
             recognizer.load_state_dict(saved)
@@ -62,12 +63,13 @@ def run(config: DictConfig, out: Path, device: torch.device) -> None:
 
     # A trial on some of the people shows whether tuning helps, and what strangers score.
     strangers = held_out(prototypes, **config.held_out)[bank.photo]
-    start = fitted("trial", bank[~strangers], config.descriptor.trial_steps)
-    trial, tuning = copy.deepcopy(start), Tuning(prototypes, bank[~strangers], lamps, checkpoints, config.seed)
-    curve = tuning.run(trial, "trial_tuned", Validation(prototypes, bank[strangers]), **config.tuning)
-    (threshold, before), (tuned_threshold, after) = (
-        fit_threshold(r, prototypes, bank[strangers]) for r in (start, trial)
-    )
+    known, unknown = bank[~strangers], bank[strangers]
+    start = fitted("trial", known, config.descriptor.trial_steps)
+    trial, tuning = copy.deepcopy(start), Tuning(prototypes, known, lamps, checkpoints, config.seed)
+    curve = tuning.run(trial, "trial_tuned", Validation(prototypes, unknown), **config.tuning)
+    threshold, before = fit_threshold(start, prototypes, unknown)
+    tuned_threshold, after = fit_threshold(trial, prototypes, unknown)
+    del unknown  # A copy of much of the bank.
     log.info("validation error %.2f%% before tuning, and %.2f%% after", *(100 * curve[[0, -1], 2]))
     log.info("from clean fronts: %s before, and %s after", before, after)
     # Tuning can sharpen the ranking and yet spread strangers' scores, so that fewer people are named.
@@ -96,9 +98,3 @@ def _train_finder(config: DictConfig, prototypes: Prototypes, clutter: Clutter, 
     return Finder(
         detector, train_landmarker(Scenes(prototypes, clutter, 52), detector, **config.landmarker, device=device)
     )
-
-
-def _seed(seed: int) -> None:
-    """Each stage starts from the seed, so that it does not matter which were read from checkpoints."""
-    random.seed(seed)
-    torch.manual_seed(seed)

@@ -114,7 +114,10 @@ class PatchRecognizer(Recognizer):
             return self.pooled(self.halves(Faces(*fields)))
 
         size = chunk_size(HEIGHT**2, faces.image.device, 12 * HEIGHT**2)
-        vectors, light = in_chunks(part, size, faces.image, faces.valid, faces.landmarks, faces.pose)
+        return self.rows(*in_chunks(part, size, faces.image, faces.valid, faces.landmarks, faces.pose))
+
+    def rows(self, vectors: Tensor, light: Tensor) -> Tensor:
+        """Whole rows, from what `pooled` gives."""
         return torch.cat([self.steadied(vectors), light], 1)
 
     @no_autocast

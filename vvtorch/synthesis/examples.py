@@ -20,8 +20,8 @@ def turning_examples(prior: Prior, poses: Tensor, people: int = 16) -> Faces:
 
 def smiling_examples(prior: Prior) -> Faces:
     """(1, 2): the mean prototype, neutral and smiling."""
-    neutral = PriorDeformation(prior).draw(prior.mean_texture, prior.reference)
-    smiling = PriorDeformation(prior).draw(prior.mean_texture, prior.smile_shape)
+    turn = PriorDeformation(prior)
+    neutral, smiling = (turn.draw(prior.mean_texture, shape) for shape in (prior.reference, prior.smile_shape))
     image, landmarks = torch.stack([neutral.image, prior.smile]), torch.stack([neutral.landmarks, smiling.landmarks])
     return Faces(image, neutral.valid.expand(2, -1, -1, -1), landmarks, image.new_zeros(2, 2))[None]
 

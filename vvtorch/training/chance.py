@@ -1,10 +1,17 @@
 """Random numbers shaped to broadcast against a batch of images (N, C, H, W)."""
 
 import math
+import random
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+
+def seed_all(seed: int) -> None:
+    """Seed both torch's generator and Python's."""
+    random.seed(seed)
+    torch.manual_seed(seed)
 
 
 def uniform(n: int, low: float, high: float) -> Tensor:

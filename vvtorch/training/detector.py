@@ -17,7 +17,7 @@ _PIXELS = 72
 
 def train_detector(scenes: Scenes, steps: int, batch: int, device: torch.device) -> Detector:
     """Fit a detector on pictures with one face each, and half as many with none."""
-    net, batch = Detector().to(device), -(-batch // workers.count())
+    net, batch = Detector().to(device), workers.portion(batch)
     torch.nn.init.constant_(net.head.bias[:1], -4)
     low, high = Detector.SIZES
 

@@ -42,7 +42,7 @@ def _false_faces(detector: Detector, clutter: Clutter, pictures: int, device: to
 
 def train_landmarker(scenes: Scenes, detector: Detector, steps: int, batch: int, device: torch.device) -> Landmarker:
     """Fit a landmarker on `batch` faces a step, and a quarter as many crops with none."""
-    net, batch = Landmarker(), -(-batch // workers.count())
+    net, batch = Landmarker(), workers.portion(batch)
     shapes = torch.cat([_faces(scenes, 64)[1] for _ in range(min(steps, 100) + 2)])
     _, spread, axes = torch.linalg.svd((shapes - shapes.mean(0)).flatten(1), full_matrices=False)
     count = len(net.basis)

@@ -27,10 +27,9 @@ class Pairs:
 
     def __init__(self, prototypes: Prototypes, bank: Sittings, lamps: Lamps) -> None:
         self.lamps, records = lamps, prototypes.records
-        takes = sorted({(r.set, r.series or 0, r.yaw or 0, r.pitch or 0, r.expression or "") for r in records})
-        take = torch.tensor(
-            [takes.index((r.set, r.series or 0, r.yaw or 0, r.pitch or 0, r.expression or "")) for r in records]
-        )
+        own = [(record.set, record.series or 0, *record.take) for record in records]
+        takes = sorted(set(own))
+        take = torch.tensor([takes.index(each) for each in own])
         self.person, self.take = prototypes.person[bank.photo], take[bank.photo]
         # The sittings of each person at each take: a pose, an expression and a day.
         key = self.person * len(takes) + self.take

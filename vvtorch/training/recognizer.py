@@ -32,7 +32,7 @@ def _train_descriptor(recognizer: PatchRecognizer, pairs: Pairs, stored: Halves,
     """Teach each patch, on its own, to pick its person out of a batch."""
 
     def losses() -> dict[str, Tensor]:
-        halves, peers = pairs.draw(-(-batch // workers.count()), stored.__getitem__, both_sides=False)
+        halves, peers = pairs.draw(workers.portion(batch), stored.__getitem__, both_sides=False)
         halves, peers = halves.to(recognizer.nuisance.device), peers.to(recognizer.nuisance.device)
         vectors = recognizer.descriptor(halves.texture[:, 0], halves.seen[:, 0])[:, recognizer.kept]
         weight = torch.mul(*recognizer.weights(halves.seen[:, 0]).chunk(2))

@@ -27,8 +27,7 @@ def fit_threshold(
     """Fit to `bank`, which starts with its photos as taken. Also gives each set's rank-1 and share named rightly."""
     records = [prototypes.records[photo] for photo in bank.photo.tolist()]
     person, usual = prototypes.person[bank.photo], prototypes.usual[bank.photo]
-    vectors, light = pooled(recognizer, bank.stored_halves(recognizer))
-    rows, fits, tables = torch.cat([recognizer.steadied(vectors), light], 1), {}, {}
+    rows, fits, tables = recognizer.rows(*pooled(recognizer, bank.stored_halves(recognizer))), {}, {}
     for name in sorted({record.set for record in records}):
         # Each person's first frontal sitting is enrolled, and their other photos are probes.
         fronts = {r.person: i for i, r in reversed(list(enumerate(records))) if (r.set, r.yaw, r.pitch) == (name, 0, 0)}

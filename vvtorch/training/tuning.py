@@ -62,7 +62,7 @@ class Tuning:
     ) -> Tensor:
         """Train in place, from the checkpoint `name` if there is one. Returns rows of step, loss and validation error.
 
-        A row and a checkpoint are made at the start, and after `every` so many steps.
+        A row is made at the start. After `every` so many steps there is another, and a checkpoint.
         """
         optimiser = torch.optim.Adam([{"params": p, "lr": lr, "peak": lr} for p, lr in stages(recognizer).values()])
         trained = [parameter for group in optimiser.param_groups for parameter in group["params"]]
@@ -74,7 +74,7 @@ class Tuning:
             # Each step has its own seed, so that a resumed run draws what an unbroken one would.
             with workers.own_chance(self.seed * steps + step):
                 draw = self._real if step % 2 else self._made_up
-                loss = identity_loss(recognizer, *draw(recognizer, -(-batch // workers.count())))
+                loss = identity_loss(recognizer, *draw(recognizer, workers.portion(batch)))
             recognizer.zero_grad()
             loss.backward(inputs=trained)
             workers.average(parameter.grad for parameter in trained)

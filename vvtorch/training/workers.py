@@ -37,6 +37,11 @@ def share(items: int) -> slice:
     return slice(rank(), items, count())
 
 
+def portion(batch: int) -> int:
+    """How much of a batch each process draws, rounded up."""
+    return -(-batch // count())
+
+
 def gathered(mine: Tensor, items: int) -> Tensor:
     """All `items` rows, from each process's `share` of them."""
     if count() == 1:
