@@ -3,7 +3,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from vvtorch import Gallery, nn, recognition, synthesis
-from vvtorch.nn.pyramid import Pyramid
+from vvtorch.nn.pyramid import CROP, Pyramid
 from vvtorch.ops import contract
 from vvtorch.recognition import templates
 from vvtorch.recognition.viewspace import A3
@@ -34,7 +34,7 @@ MAKERS = {
 def crops(model, draw):
     def crop(people, yaw=0.0):
         photos = draw(people, yaw)
-        return Pyramid(photos).faces(model.finder(photos))
+        return Pyramid(photos).faces(model.finder(photos), *CROP)
 
     return torch.no_grad()(crop)
 
@@ -108,10 +108,10 @@ class Counted(TorchDispatchMode):
 
 @torch.no_grad()
 def test_work_is_dispatched_by_the_batch_and_not_by_the_item(model, draw, monkeypatch):
-    monkeypatch.setattr(contract, "_CPU_SCALE", 1 << 12)  # Chunks as large as a GPU's.
+    monkeypatch.setattr(contract, "_budget", lambda device, elements: 1 << 30)  # Chunks as large as a GPU's.
     photos, counts = draw(range(24), 10), []
-    model(photos[:2], photos[:2])
     for size in (3, 24):
+        model(photos[:size], photos[:size])  # Makes the constants.
         with Counted() as counted:
             model(photos[:size], photos[:size])
         counts.append((counted.ops, counted.waits))

@@ -1,6 +1,5 @@
 """Typed batches of faces, which is what the stages hand to each other."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -9,17 +8,19 @@ import torch
 from torch import Tensor
 
 from vvtorch import frames, ops
+from vvtorch.ops.contract import in_chunks
 
 
 @dataclass(frozen=True)
 class Batch:
     """Tensors that share their first axis."""
 
-    def _tensors(self) -> list[Tensor]:
-        return [getattr(self, field.name) for field in dataclasses.fields(self)]
+    def tensors(self) -> list[Tensor]:
+        """The fields, in order."""
+        return [getattr(self, name) for name in self.__dataclass_fields__]
 
     def __len__(self) -> int:
-        return len(self._tensors()[0])
+        return self.tensors()[0].shape[0]
 
     def __getitem__(self, index: Any) -> Self:
         """Some of the items, still as a batch."""
@@ -28,7 +29,15 @@ class Batch:
 
     def map(self, change: Callable[[Tensor], Tensor]) -> Self:
         """The batch with every tensor changed alike."""
-        return type(self)(*map(change, self._tensors()))
+        return type(self)(*map(change, self.tensors()))
+
+    def in_chunks(self, op: Callable[[Self], Sequence[Tensor]], size: int) -> list[Tensor]:
+        """Apply `op` to `size` items at a time, and join each of its results."""
+        return in_chunks(lambda *part: op(type(self)(*part)), size, *self.tensors())
+
+    def flatten(self) -> Self:
+        """N people in V views as N × V items."""
+        return self.map(lambda value: value.flatten(0, 1))
 
     def to(self, device: torch.device | str) -> Self:
         """The same batch on another device."""
@@ -37,7 +46,7 @@ class Batch:
     @classmethod
     def cat(cls, batches: Sequence[Self], dim: int = 0) -> Self:
         """One batch from several."""
-        return cls(*(torch.cat(parts, dim) for parts in zip(*(batch._tensors() for batch in batches), strict=True)))
+        return cls(*(torch.cat(parts, dim) for parts in zip(*(batch.tensors() for batch in batches), strict=True)))
 
 
 @dataclass(frozen=True)

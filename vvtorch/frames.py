@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from vvtorch import ops
+from vvtorch.ops.constants import constant, literal
 
 POINTS = 478
 """Landmarks follow the numbering of the MediaPipe face mesh. Left and right are the picture's."""
@@ -19,19 +20,30 @@ LEFT_IRIS, RIGHT_IRIS, NOSE_TIP, LEFT_MOUTH, RIGHT_MOUTH, CHIN = 468, 473, 1, 61
 LEFT_EYE, RIGHT_EYE = 33, 263  # outer corners
 FOREHEAD, LEFT_EAR, RIGHT_EAR = 10, 234, 454
 
-_LEFT_SIDE, _RIGHT_SIDE = [LEFT_EYE, LEFT_MOUTH, LEFT_EAR], [RIGHT_EYE, RIGHT_MOUTH, RIGHT_EAR]
+_ENDS = (LEFT_EYE, LEFT_MOUTH, LEFT_EAR, FOREHEAD), (RIGHT_EYE, RIGHT_MOUTH, RIGHT_EAR, CHIN)
+"""Three lines across a face and one down it, by which its pose is read."""
 _LEVEL = 0.05  # How far, in radians, the line from forehead to chin leans when a head is held level.
 
 _WIDTH_PER_RADIUS = 2.5
 
 
+def size_of(landmarks: Tensor) -> Tensor:
+    """The size (...) of landmarks (..., POINTS, 3)."""
+    spread = torch.linalg.vector_norm(landmarks - landmarks.mean(-2, keepdim=True), dim=(-2, -1))
+    return spread * (_WIDTH_PER_RADIUS / math.sqrt(landmarks.shape[-2]))
+
+
 def frame_of(landmarks: Tensor) -> Tensor:
     """The frame (..., 4) of landmarks (..., POINTS, 3)."""
-    centre = landmarks.mean(-2)
-    radius = (landmarks - centre[..., None, :]).square().sum(-1).mean(-1).sqrt()
-    eyes = landmarks[..., RIGHT_EYE, :] - landmarks[..., LEFT_EYE, :]
-    roll = torch.atan2(eyes[..., 1], eyes[..., 0])
-    return torch.stack([centre[..., 0], centre[..., 1], _WIDTH_PER_RADIUS * radius, roll], -1)
+    x, y, _ = landmarks.mean(-2).unbind(-1)
+    along, down, _ = (landmarks[..., RIGHT_EYE, :] - landmarks[..., LEFT_EYE, :]).unbind(-1)
+    return torch.stack([x, y, size_of(landmarks), torch.atan2(down, along)], -1)
+
+
+def scaled(frames: Tensor, factor: float) -> Tensor:
+    """The same frames, in a picture that is `factor` times as large."""
+    shift = (factor - 1) / 2
+    return torch.addcmul(literal(frames, (shift, shift, 0, 0)), frames, literal(frames, (factor, factor, factor, 1)))
 
 
 def invert(frames: Tensor) -> Tensor:
@@ -46,20 +58,25 @@ def place(points: Tensor, frames: Tensor) -> Tensor:
     x, y, size, roll = frames[..., None, :].unbind(-1)
     u, v, depth = points.unbind(-1)
     cos, sin = size * roll.cos(), size * roll.sin()
-    return torch.stack([x + cos * u - sin * v, y + sin * u + cos * v, size * depth], -1)
+    x, y = x.addcmul(cos, u).addcmul_(sin, v, value=-1), y.addcmul(sin, u).addcmul_(cos, v)
+    return torch.stack([x, y, size * depth], -1)
 
 
 def place_grid(grid: Tensor, frames: Tensor) -> Tensor:
     """Take a grid (..., 2, H, W) from face units to pixels."""
-    size, roll = frames[..., 2], frames[..., 3]
-    along = (size[..., None] * torch.stack([roll.cos(), roll.sin()], -1))[..., None, None]
-    across = (size[..., None] * torch.stack([-roll.sin(), roll.cos()], -1))[..., None, None]
-    u, v = grid.split(1, -3)
-    return torch.addcmul(torch.addcmul(frames[..., :2, None, None], along, u), across, v)
+    centre, size, roll = frames[..., None, None].split_with_sizes((2, 1, 1), -3)
+    cos, sin = size * roll.cos(), size * roll.sin()
+    u, v = grid.chunk(2, -3)
+    return (torch.cat([cos, sin], -3) * u).addcmul_(torch.cat([-sin, cos], -3), v).add_(centre)
 
 
 def unit_grid(pixels: int, span: float, like: Tensor) -> Tensor:
-    """(2, pixels, pixels): the pixel centres of a square crop `span` face units wide, in face units."""
+    """(2, pixels, pixels): the pixel centres of a square crop `span` face units wide, in face units. Read-only."""
+    return _unit_grid(like, pixels, span)
+
+
+@constant
+def _unit_grid(like: Tensor, pixels: int, span: float) -> Tensor:
     return (ops.pixel_grid(pixels, pixels, like) - (pixels - 1) / 2) * (span / pixels)
 
 
@@ -76,9 +93,9 @@ def within(points: Tensor, grid: Tensor) -> Tensor:
     return (reach[..., None] - outward.T @ grid.flatten(1)).amin(-2).unflatten(-1, (1, *grid.shape[1:]))
 
 
-def upright(landmarks: Tensor) -> Tensor:
-    """Landmarks (..., POINTS, 3) in their own face units."""
-    shape = place(landmarks, invert(frame_of(landmarks)))
+def upright(landmarks: Tensor, frame: Tensor | None = None) -> Tensor:
+    """Landmarks (..., POINTS, 3) in their own face units. `frame` is theirs, if it is at hand."""
+    shape = place(landmarks, invert(frame_of(landmarks) if frame is None else frame))
     return shape - shape.mean(-2, keepdim=True)
 
 
@@ -89,17 +106,20 @@ def pivot(landmarks: Tensor) -> Tensor:
 
 def landmarks_in_crop(shape: Tensor, pixels: int, span: float) -> Tensor:
     """Take landmarks (..., POINTS, 3) from face units to the pixels of a crop."""
-    return torch.cat([to_crop(shape[..., :2], pixels, span), shape[..., 2:] * (pixels / span)], -1)
+    middle = (pixels - 1) / 2
+    return literal(shape, (middle, middle, 0)).add(shape, alpha=pixels / span)
 
 
 def pose_of(landmarks: Tensor) -> Tensor:
     """(..., 2): yaw and pitch in degrees. Positive yaw turns the nose to the picture's left; pitch, up."""
-    shape = upright(landmarks)
-    across = (shape[..., _RIGHT_SIDE, :] - shape[..., _LEFT_SIDE, :]).sum(-2)
-    down = shape[..., CHIN, :] - shape[..., FOREHEAD, :]
-    yaw = torch.atan2(-across[..., 2], across[..., 0])
-    backward = down[..., 0] * yaw.sin() + down[..., 2] * yaw.cos()
-    return torch.stack([yaw, torch.atan2(-backward, down[..., 1]) + _LEVEL], -1).rad2deg()
+    start, end = landmarks[..., literal(landmarks, _ENDS, torch.long), :].unbind(-3)
+    x, y, depth = (end - start).unbind(-1)
+    roll = torch.atan2(y[..., :1], x[..., :1])
+    cos, sin = roll.cos(), roll.sin()
+    x, y = cos * x + sin * y, cos * y - sin * x
+    yaw = torch.atan2(-depth[..., :3].sum(-1), x[..., :3].sum(-1))
+    backward = x[..., 3] * yaw.sin() + depth[..., 3] * yaw.cos()
+    return torch.stack([yaw, _LEVEL - torch.atan2(backward, y[..., 3])], -1).rad2deg()
 
 
 def mirrored(landmarks: Tensor, twin: Tensor, width: float = 1.0) -> Tensor:
@@ -107,5 +127,6 @@ def mirrored(landmarks: Tensor, twin: Tensor, width: float = 1.0) -> Tensor:
 
     `twin` (POINTS,) gives each landmark's counterpart on the other side of the face.
     """
-    twins = landmarks[..., twin, :]
-    return torch.cat([width - 1 - twins[..., :1], twins[..., 1:]], -1)
+    return literal(landmarks, (width - 1, 0, 0)).addcmul(
+        landmarks.index_select(-2, twin), literal(landmarks, (-1, 1, 1))
+    )

@@ -16,7 +16,7 @@ from vvtorch.errors import FaceError, ModelError
 from vvtorch.faces import Faces
 from vvtorch.nn.finder import Finder
 from vvtorch.nn.prior import Prior
-from vvtorch.nn.pyramid import Pyramid, to_grey
+from vvtorch.nn.pyramid import CROP, Pyramid, to_grey
 from vvtorch.ops.contract import chunk_size, expect
 from vvtorch.recognition import PatchRecognizer, Recognizer, Threshold
 from vvtorch.recognition.threshold import FixedThreshold
@@ -38,6 +38,16 @@ class Model(nn.Module):
         super().__init__()
         self.finder, self.prior, self.recognizer, self.threshold = finder, prior, recognizer, threshold
 
+    @property
+    def device(self) -> torch.device:
+        """Where the model is."""
+        return self.prior.turning.device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """What it computes in."""
+        return self.prior.turning.dtype
+
     def forward(self, probes: Photos, enrolled: Photos) -> Tensor:
         """(P, E): how alike the largest face in each probe is to that in each enrolled photo."""
         rows = self.describe(probes, "probes"), self.describe(enrolled, "enrolled", enrolled=True)
@@ -51,37 +61,35 @@ class Model(nn.Module):
 
     def using(self, recognizer: Recognizer, threshold: float) -> "Model":
         """A model that shares this one's finder and prior. `threshold` is the score that a match needs."""
-        return Model(
-            self.finder, self.prior, recognizer.to(self.prior.turning.device), FixedThreshold(threshold)
-        ).eval()
+        return Model(self.finder, self.prior, recognizer.to(self.device), FixedThreshold(threshold)).eval()
 
-    def faces(self, photos: Photos, pixels: int = 384, span: float = 1.5 * Prior.SPAN) -> Faces:
+    def faces(self, photos: Photos, pixels: int = 384, span: float = PriorDeformation.SPAN) -> Faces:
         """The largest face in each photo, upright and in its own colours, in a crop `span` face widths wide."""
-        return Faces.cat(list(self._faces(photos, "photos", colour=True, pixels=pixels, span=span)))
+        return Faces.cat(list(self._faces(photos, "photos", colour=True, crop=(pixels, span))))
 
     def views(self, photos: Photos, poses: Tensor | None = None, pixels: int = 256) -> Faces:
         """Virtual views of the largest face in each photo, at `poses` (V, 2) or else on the paper's 5×3 grid."""
-        return PriorDeformation(self.prior, pixels)(self.faces(photos, pixels * 3 // 2), poses)
+        turn = PriorDeformation(self.prior, pixels)
+        return turn(self.faces(photos, *turn.crop), poses)
 
-    def _faces(self, photos: Photos, name: str, *, colour: bool, **crop: float) -> Iterator[Faces]:
+    def _faces(self, photos: Photos, name: str, *, colour: bool, crop: tuple[int, float] = CROP) -> Iterator[Faces]:
         """The largest face in each photo, a few photos of one size at a time."""
         done = 0
         for batch in _batches(photos, name):
-            batch = batch.to(self.prior.turning.dtype)
+            batch = batch.to(self.dtype)
             grey = Pyramid(to_grey(batch))
             found = self.finder(grey)
             counts = found.photo.bincount(minlength=len(batch))
             if not counts.all():
                 raise FaceError(f"{name}[{done + int(counts.argmin())}]: no face found")
-            yield (Pyramid(batch) if colour else grey).faces(found[counts.cumsum(0) - counts], **crop)  # type: ignore[arg-type]
+            yield (Pyramid(batch) if colour else grey).faces(found[counts.cumsum(0) - counts], *crop)
             done += len(batch)
 
     def fingerprint(self) -> str:
         """Changes whenever the rows that `describe` gives would."""
         kinds = " ".join(map(_settings, self.recognizer.modules()))
-        return _digest(self.finder.landmarker.state_dict() | self.recognizer.state_dict(prefix="recognizer."), kinds)[
-            :32
-        ]
+        state = self.finder.landmarker.state_dict() | self.recognizer.state_dict(prefix="recognizer.")
+        return _digest(state, kinds)[:32]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a safetensors file, whole or not at all. Large tensors are kept in half precision."""
@@ -127,7 +135,8 @@ def _settings(module: nn.Module) -> str:
 def _digest(state: dict[str, Tensor], about: str = FORMAT) -> str:
     digest = hashlib.sha256(about.encode())
     for key, value in sorted(state.items()):
-        digest.update(key.encode() + value.detach().cpu().flatten().view(torch.uint8).numpy().tobytes())
+        digest.update(key.encode())
+        digest.update(value.detach().cpu().flatten().view(torch.uint8).numpy().data)
     return digest.hexdigest()
 
 

@@ -59,7 +59,7 @@ def explain(gallery: Gallery, file: str, faces: list[Identification], folder: Pa
     recognizer = model.recognizer
     if not isinstance(recognizer, PatchRecognizer):
         raise UsageError("only the default recognizer's answers can be explained")
-    turn, wide = PriorDeformation(model.prior, pixels), {"pixels": pixels * 3 // 2, "span": 1.5 * Prior.SPAN}
+    turn = PriorDeformation(model.prior, pixels)
     for face in faces:
         best = face.candidates[0]
         stored = gallery.store.portraits([best.photo]).get(best.photo)
@@ -68,7 +68,7 @@ def explain(gallery: Gallery, file: str, faces: list[Identification], folder: Pa
         frame = [value / picture.scale for value in face.frame[:3]] + face.frame[3:]
         sources = (picture, frame), (open_crop(stored, colour=True), stored.frame)
         probe, enrolled = (face_in(model, photo, where) for photo, where in sources)
-        shown, view = (turn(face_in(model, photo, where, **wide), probe.pose)[:, 0] for photo, where in sources)
+        shown, view = (turn(face_in(model, photo, where, turn.crop), probe.pose)[:, 0] for photo, where in sources)
         agreement = recognizer.agreement(*map(recognizer.describe, (probe, enrolled)))
         # The map is on the recognizer's texture. Widen it to the views' own, and turn it like the face.
         margin = round(pixels * (1 - recognizer.vectorizer.span / Prior.SPAN) / 2)

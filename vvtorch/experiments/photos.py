@@ -17,7 +17,7 @@ from vvtorch.errors import DataError
 from vvtorch.experiments.conditions import CONDITIONS
 from vvtorch.faces import Detections, Faces
 from vvtorch.model import Model
-from vvtorch.nn.pyramid import Pyramid
+from vvtorch.nn.pyramid import CROP, Pyramid
 
 
 class Photos:
@@ -72,14 +72,14 @@ class Photos:
             random.seed(f"{self.seed} {file}")
             picture = decode(CONDITIONS[self.condition](picture.image, found.box[0].tolist()), colour=self.colour)
         pyramid, found = self._look(picture, self.finder)
-        faces = (Pyramid(picture.tensor()[None].to(found.landmarks)) if self.colour else pyramid).faces(found)
+        faces = (Pyramid(picture.tensor()[None].to(found.landmarks)) if self.colour else pyramid).faces(found, *CROP)
         if not self.points:
             return faces
         placed = self.points.get(file, 0 * next(iter(self.points.values())))[:, :2].to(found.landmarks)
         placed = frames.place(F.pad(placed, (0, 1)), frames.invert(found.frame))
-        placed = frames.landmarks_in_crop(placed, Pyramid.PIXELS, Pyramid.SPAN)
+        placed = frames.landmarks_in_crop(placed, *CROP)
         return replace(faces, landmarks=torch.cat([faces.landmarks, placed], 1))
 
     def _look(self, picture: Picture, finder: nn.Module) -> tuple[Pyramid, Detections]:
-        pyramid = Pyramid(picture.grey()[None].to(self.model.prior.turning) / 255)
+        pyramid = Pyramid(picture.grey()[None].to(self.model.device))
         return pyramid, finder(pyramid)[:1]

@@ -146,4 +146,4 @@ class Trial:
 
     def _make(self, group: str) -> Any:
         part: nn.Module = instantiate(self.config[group], _convert_="all")
-        return part.to(self.model.prior.turning.device).eval()
+        return part.to(self.model.device).eval()

@@ -1,12 +1,15 @@
 """The enrolled rows in memory, and the search among them."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
+from vvtorch.faces import Batch
 from vvtorch.model import Model
+from vvtorch.ops.contract import chunk_size, in_chunks
 
 _EXHAUSTIVE = 1024
 """Up to this many photos, every one is compared in full."""
@@ -14,8 +17,6 @@ _SHORTLIST = 192
 """Beyond that, this many are, picked for each probe by one product of short sketches."""
 _CROWD = 128
 """How many photos, spread evenly over the gallery, show what a wrong match scores."""
-_BLOCK = 128
-"""Rows are widened from half precision this many at a time, which stays in cache."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,16 @@ class Candidate:
     score: float
     photo: int
     """The gallery's id for the photo that gave it."""
+
+
+@dataclass(frozen=True)
+class _Columns(Batch):
+    """The photos that a search looks at."""
+
+    slot: Tensor
+    person: Tensor
+    """A number for each one's person, below the count of the columns."""
+    crowd: Tensor
 
 
 class Index:
@@ -40,6 +51,7 @@ class Index:
         self._rows = model.prior.turning.new_zeros(0, 0, dtype=torch.float16)  # The first rows give the width.
         self._sketches = model.prior.turning.new_zeros(0, 0)
         self._person = self._rows.new_zeros(0, dtype=torch.long)  # −1 marks a free slot.
+        self._live: _Columns | None = None
 
     def reserve(self, extra: int) -> None:
         """Make room for that many more rows, closing the gaps that dropped ones left."""
@@ -52,6 +64,7 @@ class Index:
             new = old.new_empty(room, *old.shape[1:])
             torch.index_select(old, 0, index, out=new[: len(live)])
             setattr(self, name, new)
+        self._live = None
         self._entries = [self._entries[slot] for slot in live]
         self.slots = dict(zip(self.slots, range(len(live)), strict=True))
 
@@ -70,12 +83,14 @@ class Index:
             self._sketches = sketches.new_empty(len(self._rows), sketches.shape[1])
         self._rows[span], self._sketches[span] = rows, sketches
         self._person[span] = torch.tensor([self._numbers[name] for _, name in photos])
+        self._live = None
 
     def drop(self, photo: int) -> None:
         """Forget a photo."""
         slot = self.slots.pop(photo)
         _, name = self._entries[slot] or (0, "")
         self._entries[slot], self._rows[slot], self._sketches[slot], self._person[slot] = None, 0, 0, -1
+        self._live = None
         self._people[name].remove(photo)
         if not self._people[name]:
             del self._people[name], self._numbers[name]
@@ -86,45 +101,63 @@ class Index:
         """For each probe row, its `top` candidates and its default threshold. `besides` bars a name for each."""
         if not self.slots or not len(probes):
             return [([], torch.inf) for _ in probes]
-        person = self._person[: len(self._entries)]
-        allowed = (person >= 0).expand(len(probes), -1)
-        live = allowed[0].nonzero()[:, 0]
-        crowd = torch.zeros_like(allowed[0]).index_fill_(0, live[:: -(-len(live) // _CROWD)], True)
+        columns, barred = self._columns(), None
         if besides:
-            allowed = allowed & (person != person.new_tensor([self._numbers.get(n, -1) for n in besides])[:, None])
-        if len(live) > _EXHAUSTIVE and self._sketches.shape[1] and not exhaustive:
-            rough = (self._sketches[: len(person)] @ self.recognizer.sketch(probes).T).T.where(allowed, -torch.inf)
-            shortlist = rough.topk(min(max(_SHORTLIST, 8 * top), len(person)), sorted=False).indices
-            allowed = allowed & (torch.zeros_like(rough, dtype=torch.bool).scatter_(1, shortlist, True) | crowd)
+            numbers = columns.slot.new_tensor([self._numbers.get(name, -1) for name in besides])
+            barred = self._person[columns.slot] == numbers[:, None]
+        if len(columns) > _EXHAUSTIVE and self._sketches.shape[1] and not exhaustive:
+            columns, barred = self._shortlist(probes, max(_SHORTLIST, 8 * top), columns, barred)
+        scores, likeness = self._compare(probes, columns.slot)
+        if barred is not None:
+            scores = scores.masked_fill(barred, -torch.inf)
 
-        # The batch shares one product, but each probe counts only its own shortlist.
-        columns = allowed.any(0).logical_or(crowd).nonzero()[:, 0]
-        parts = []
-        for block in columns.split(len(columns) if probes.is_cuda else _BLOCK):
-            rows = self._rows.index_select(0, block).to(probes)
-            parts.append(torch.stack([self.recognizer.compare(probes, rows), self.recognizer.likeness(probes, rows)]))
-        scores, likeness = torch.cat(parts, 2)
-        scores, owner = scores.where(allowed[:, columns], -torch.inf), person[columns].unique(return_inverse=True)[1]
-        best, place = _by_person(scores, owner)
+        best, place = _by_person(scores, columns.person)
         leaders, order = (result[:, :top] for result in best.sort(descending=True, stable=True))
-        place = place.gather(1, order)
-        sample, where = _by_person(
-            scores.where(crowd[columns], -torch.inf).scatter_(1, place[:, :1], leaders[:, :1]), owner
-        )
-        bars = self.threshold(sample, likeness.gather(1, where), len(self._people))
-        answers = zip(columns[place].tolist(), leaders.tolist(), bars.tolist(), strict=True)
+        winners = place.gather(1, order)
+        if len(self.slots) > _CROWD:
+            sample = scores.where(columns.crowd, -torch.inf).scatter_(1, winners[:, :1], leaders[:, :1])
+            best, place = _by_person(sample, columns.person)
+        bars = self.threshold(best, likeness.gather(1, place), len(self._people))
+        answers = zip(columns.slot[winners].tolist(), leaders.tolist(), bars.tolist(), strict=True)
         return [(self._candidates(slots, scores), bar) for slots, scores, bar in answers]
 
+    def _columns(self) -> _Columns:
+        """Every photo."""
+        if self._live is None:
+            slot = (self._person[: len(self._entries)] >= 0).nonzero()[:, 0]
+            crowd = torch.arange(len(slot), device=slot.device) % math.ceil(len(slot) / _CROWD) == 0
+            self._live = _Columns(slot, self._person[slot].unique(return_inverse=True)[1], crowd)
+        return self._live
+
+    def _shortlist(
+        self, probes: Tensor, length: int, every: _Columns, barred: Tensor | None
+    ) -> tuple[_Columns, Tensor]:
+        """The crowd and all the probes' shortlists, for one product; and which of them each probe must not count."""
+        rough = (self._sketches[: len(self._entries)] @ self.recognizer.sketch(probes).T).index_select(0, every.slot).T
+        barred = torch.zeros_like(rough, dtype=torch.bool) if barred is None else barred
+        shortlist = rough.masked_fill(barred, -torch.inf).topk(min(length, len(every)), sorted=False).indices
+        listed = torch.zeros_like(barred).scatter_(1, shortlist, True) | every.crowd
+        used = listed.any(0).nonzero()[:, 0]
+        some = every[used]
+        return replace(some, person=some.person.unique(return_inverse=True)[1]), (barred | ~listed)[:, used]
+
+    def _compare(self, probes: Tensor, slots: Tensor) -> list[Tensor]:
+        """Scores and likeness (P, K). Rows are widened from half precision a cache-full at a time."""
+
+        def block(slots: Tensor) -> list[Tensor]:
+            rows = self._rows.index_select(0, slots).to(probes)
+            return [self.recognizer.compare(probes, rows).T, self.recognizer.likeness(probes, rows).T]
+
+        return [table.T for table in in_chunks(block, chunk_size(self._rows.shape[1], slots.device, 3 << 18), slots)]
+
     def _candidates(self, slots: list[int], scores: list[float]) -> list[Candidate]:
-        entries = [
-            (self._entries[slot], score) for slot, score in zip(slots, scores, strict=True) if score > -torch.inf
-        ]
-        return [Candidate(entry[1], score, entry[0]) for entry, score in entries if entry]
+        entries = zip((self._entries[slot] for slot in slots), scores, strict=True)
+        return [Candidate(entry[1], score, entry[0]) for entry, score in entries if entry and score > -torch.inf]
 
 
-def _by_person(scores: Tensor, owner: Tensor) -> tuple[Tensor, Tensor]:
-    """Each person's best among `scores` (P, K), and its column. `owner` (K,) numbers each column's person from 0."""
-    shape, columns = (len(scores), int(owner.max()) + 1), torch.arange(len(owner), device=owner.device)
-    owner = owner.expand_as(scores)
-    best = scores.new_full(shape, -torch.inf).scatter_reduce_(1, owner, scores, "amax")
-    return best, owner.new_zeros(shape).scatter_reduce_(1, owner, columns * (scores == best.gather(1, owner)), "amax")
+def _by_person(scores: Tensor, person: Tensor) -> tuple[Tensor, Tensor]:
+    """Each person's best among `scores` (P, K), or −inf for a number that is nobody's; and its column."""
+    columns, person = torch.arange(scores.shape[1], device=person.device), person.expand_as(scores)
+    best = torch.full_like(scores, -torch.inf).scatter_reduce_(1, person, scores, "amax")
+    places = columns * (scores == best.gather(1, person))
+    return best, torch.zeros_like(places).scatter_reduce_(1, person, places, "amax")

@@ -15,7 +15,7 @@ from vvtorch.faces import Faces
 from vvtorch.gallery.store import Portrait, clean_name, file_digest
 from vvtorch.gallery.survey import Face, Sighting
 from vvtorch.model import Model
-from vvtorch.nn.pyramid import Pyramid, to_grey
+from vvtorch.nn.pyramid import CROP, Pyramid, to_grey
 
 _SPAN, _SIZE = 2.2, 128
 """A crop spans this many face units, and a larger face is reduced to this many pixels."""
@@ -57,12 +57,12 @@ def _crop(image: Image.Image, frame: list[float]) -> tuple[list[float], bytes]:
 
 
 @torch.inference_mode()
-def face_in(model: Model, picture: Picture, frame: list[float], **crop: float) -> Faces:
+def face_in(model: Model, picture: Picture, frame: list[float], crop: tuple[int, float] = CROP) -> Faces:
     """The face that is known to be near `frame`, in the picture's own colours."""
     like = model.prior.turning
     photo = picture.tensor()[None].to(like)
     found = model.finder.refine(Pyramid(to_grey(photo)), like.new_zeros(1).long(), like.new_tensor([frame]))
-    return Pyramid(photo).faces(found, **crop)  # type: ignore[arg-type]
+    return Pyramid(photo).faces(found, *crop)
 
 
 def open_crop(portrait: Portrait, *, colour: bool = False) -> Picture:

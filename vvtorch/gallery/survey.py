@@ -12,7 +12,7 @@ from vvtorch.data.images import Photo, Picture, decode
 from vvtorch.errors import UnreadableError
 from vvtorch.faces import Detections, Faces
 from vvtorch.model import Model
-from vvtorch.nn.pyramid import Pyramid
+from vvtorch.nn.pyramid import CROP, Pyramid
 from vvtorch.ops.contract import chunk_size
 
 MIN_SIZE, MAX_YAW, MAX_PITCH = 40.0, 65.0, 45.0
@@ -98,13 +98,13 @@ def _look(model: Model, pictures: list[Picture | UnreadableError], enrolling: bo
     for (width, height), group in by_size.items():
         step = chunk_size(width * height, like.device, 1 << 22)
         for part in (group[start : start + step] for start in range(0, len(group), step)):
-            pyramid = Pyramid(torch.stack([p.grey() for _, p in part]).to(like.device).to(like.dtype).mul_(1 / 255))
+            pyramid = Pyramid(torch.stack([p.grey() for _, p in part]).to(like.device), like.dtype)
             found = model.finder(pyramid)
             owners += [part[photo][0] for photo in found.photo.tolist()]
             detections.append(found)
             if model.recognizer.colour:
                 pyramid = Pyramid(torch.stack([p.tensor() for _, p in part]).to(like))
-            crops.append(pyramid.faces(found))
+            crops.append(pyramid.faces(found, *CROP))
     faces: list[list[Face]] = [[] for _ in pictures]
     if not owners:
         return faces, like.new_zeros(0, 0)

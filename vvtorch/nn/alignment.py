@@ -5,6 +5,7 @@ from torch import Tensor
 
 from vvtorch import frames, ops
 from vvtorch.faces import Faces
+from vvtorch.ops.contract import chunk_size
 
 BELOW_EYES = 0.65
 """A crop's centre lies this many eye distances below the eyes."""
@@ -19,8 +20,15 @@ def eye_frame(landmarks: Tensor) -> Tensor:
 
 def eye_normalised(faces: Faces, pixels: int = 112, eyes: float = 36.0) -> Faces:
     """Faces with any leading axes, cropped again to `pixels` square with their irises level and `eyes` apart."""
-    where, span = eye_frame(faces.landmarks), pixels / eyes
-    points = frames.place_grid(frames.unit_grid(pixels, span, where), where)
-    valid = ops.sample(faces.valid.to(points.dtype), points.detach(), padding="zeros") > 0.5
-    landmarks = frames.landmarks_in_crop(frames.place(faces.landmarks, frames.invert(where)), pixels, span)
-    return Faces(ops.sample(faces.image, points), valid, landmarks, faces.pose)
+    lead, span = faces.pose.shape[:-1], pixels / eyes
+
+    def crop(part: Faces) -> list[Tensor]:
+        where = eye_frame(part.landmarks)
+        points = frames.place_grid(frames.unit_grid(pixels, span, where), where)
+        valid = ops.sample(part.valid.to(points.dtype), points.detach(), padding="zeros") > 0.5
+        landmarks = frames.landmarks_in_crop(frames.place(part.landmarks, frames.invert(where)), pixels, span)
+        return [ops.sample(part.image, points), valid, landmarks, part.pose]
+
+    flat = faces.map(lambda x: x.reshape(lead.numel(), *x.shape[len(lead) :]))
+    cropped = Faces(*flat.in_chunks(crop, chunk_size(pixels**2, faces.image.device, 1 << 17)))
+    return cropped.map(lambda x: x.reshape(*lead, *x.shape[1:]))

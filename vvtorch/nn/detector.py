@@ -5,12 +5,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from vvtorch import ops
+from vvtorch.ops.constants import constant
 from vvtorch.ops.contract import wide
 
 
 def log_light(grey: Tensor) -> Tensor:
     """Grey levels on a scale where a change of exposure is close to an offset."""
-    return (grey.clamp_min(0) + 0.03).log()
+    return grey.clamp_min(0).add_(0.03).log_()
 
 
 class Residual(nn.Module):
@@ -21,7 +22,7 @@ class Residual(nn.Module):
         self.conv = nn.Conv2d(channels, channels, kernel, padding=kernel // 2)
 
     def forward(self, x: Tensor) -> Tensor:
-        return (self.conv(x) + x).relu_()
+        return self.conv(x).add_(x).relu_()
 
 
 class Detector(nn.Module):
@@ -46,20 +47,23 @@ class Detector(nn.Module):
         # Filters with no mean, divided by their own energy, see neither exposure nor contrast.
         kernel = self.edges - self.edges.mean((2, 3), keepdim=True)
         padded = F.pad(log_light(grey), (4, 4, 4, 4), mode="replicate")
-        edges = F.conv2d(channels_last(padded), channels_last(kernel), stride=4).permute(0, 2, 3, 1)
-        energy = torch.linalg.vector_norm(edges, dim=-1, keepdim=True)
-        edges = (edges * (4 / (energy + 0.5))).relu_()
-        out = self.head(self.body(edges.permute(0, 3, 1, 2)).permute(0, 2, 3, 1))
-        out = out.to(wide(grey))
-        centre = self.cells(out) + self.STRIDE * out[..., 1:3]
-        size = self._TYPICAL * (out[..., 3:4] / 2).clamp(-1, 1).exp()
-        return out[..., 0], torch.cat([centre, size, out[..., 4:] / 2], -1)
+        edges = F.conv2d(channels_last(padded), channels_last(kernel), stride=4)
+        energy = torch.linalg.vector_norm(edges.permute(0, 2, 3, 1), dim=-1)[:, None]
+        out = self.head(self.body((edges / (energy / 4 + 0.125)).relu_()).permute(0, 2, 3, 1)).to(wide(grey))
+        logits, offset, size, roll = out.split_with_sizes((1, 2, 1, 1), -1)
+        centre = self.cells(out).add(offset, alpha=self.STRIDE)
+        return logits.squeeze(-1), torch.cat([centre, self._TYPICAL * (size / 2).clamp(-1, 1).exp(), roll / 2], -1)
 
     def cells(self, out: Tensor) -> Tensor:
         """(h, w, 2): the centre of each cell of an output (B, h, w, ...), in the input's pixels."""
-        return ops.pixel_grid(out.shape[1], out.shape[2], out).permute(1, 2, 0) * self.STRIDE - 0.5
+        return _cells(out, out.shape[1], out.shape[2])
+
+
+@constant
+def _cells(like: Tensor, rows: int, columns: int) -> Tensor:
+    return ops.pixel_grid(rows, columns, like).permute(1, 2, 0).contiguous() * Detector.STRIDE - 0.5
 
 
 def channels_last(x: Tensor) -> Tensor:
     """One-channel (B, 1, H, W) with strides that make a convolution answer channels-last, its fast layout."""
-    return x.squeeze(1).unsqueeze(-1).permute(0, 3, 1, 2)
+    return x.view(x.shape[0], *x.shape[2:], 1).permute(0, 3, 1, 2)

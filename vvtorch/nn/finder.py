@@ -29,17 +29,14 @@ class Finder(nn.Module):
             expect("photos", photos, "B, C, H, W")
             photos = Pyramid(to_grey(photos))
         # The scan is most of the memory, so it keeps a graph only for photos that ask for a gradient.
-        with torch.set_grad_enabled(torch.is_grad_enabled() and photos.levels[0].requires_grad):
+        with torch.set_grad_enabled(torch.is_grad_enabled() and photos.photos.requires_grad):
             photo, where = self._propose(photos)
-        found = self._look(photos, photo, where, both_ways=False)
-        found = found[found.confidence > _PURSUE]
-        found = self._look(photos, found.photo, found.frame, both_ways=True)
-        found = found[found.confidence > _ACCEPT]
-        where = found.frame.detach()
-        rivals = found.photo[:, None] == found.photo
-        keep = _unrivalled(where, found.confidence.detach(), rivals, reach=0.5, ratio=4.0)
-        found = found[keep][where[keep, 2].argsort(descending=True, stable=True)]
-        return found[found.photo.argsort(stable=True)]
+        first = self._look(photos, photo, where, both_ways=False)
+        pursued = (first.confidence > _PURSUE).nonzero()[:, 0]
+        found = self._look(photos, photo[pursued], first.frame[pursued], both_ways=True)
+        if len(found) > 1:
+            found = _without_repeats(found)
+        return found[(found.confidence > _ACCEPT).nonzero()[:, 0]]
 
     def refine(self, photos: Pyramid, photo: Tensor, where: Tensor) -> Detections:
         """The landmarks of faces known to be near frames `where` (N, 4) in photos `photo` (N,)."""
@@ -47,38 +44,45 @@ class Finder(nn.Module):
 
     def _propose(self, photos: Pyramid) -> tuple[Tensor, Tensor]:
         scores, places = [], []
-        for k, level in list(enumerate(photos.levels))[len(photos.levels) > 1 :]:
+        for k in range(len(photos) > 1, len(photos)):
+            level = photos[k]
             logits, where = in_chunks(self.detector, chunk_size(level.shape[-2:].numel(), level.device), level)
             scores.append(logits.where(logits == F.max_pool2d(logits, 3, 1, 1), -torch.inf).flatten(1))
-            where = torch.cat([(where[..., :2] + 0.5) * 2**k - 0.5, where[..., 2:3] * 2**k, where[..., 3:]], -1)
-            places.append(where.flatten(1, 2))
+            places.append(frames.scaled(where.flatten(1, 2), 2**k))
         score, place = torch.cat(scores, 1), torch.cat(places, 1)
         # A face covers more than 16 cells, so only a pattern can give more places than this.
         most = min(int((score > _PROPOSE).sum(1).max()) if len(score) else 0, score.shape[1] // 16 + 4)
         score, index = score.topk(most)
         place = place.take_along_dim(index[..., None], 1)
-        keep = (score > _PROPOSE) & _unrivalled(place, score, True, reach=0.3, ratio=1.6)
-        return keep.nonzero()[:, 0], place[keep]
+        photo, rank = ((score > _PROPOSE) & ~_rivals(place, reach=0.3, ratio=1.6).any(-1)).nonzero().unbind(1)
+        return photo, place[photo, rank]
 
     def _look(self, photos: Pyramid, photo: Tensor, where: Tensor, *, both_ways: bool) -> Detections:
         def look(photo: Tensor, where: Tensor) -> tuple[Tensor, Tensor]:
-            crops, _ = photos.crop(photo, where, Landmarker.PIXELS, Landmarker.SPAN)
+            crops = photos.crop(photo, where, Landmarker.PIXELS, Landmarker.SPAN)
             logits, shape = self.landmarker(torch.cat([crops, crops.flip(-1)]) if both_ways else crops)
             if both_ways:
-                count = len(crops)
-                logits = (logits[:count] + logits[count:]) / 2
-                shape = (shape[:count] + frames.mirrored(shape[count:], self.landmarker.twin)) / 2
+                own, other = shape.tensor_split(2)
+                shape = own.lerp(frames.mirrored(other, self.landmarker.twin), 0.5)
+                logits = logits.view(2, len(own)).mean(0)
             return frames.place(shape, where), logits
 
-        return Detections(
-            photo, *in_chunks(look, chunk_size(Landmarker.PIXELS**2, where.device, 1 << 17), photo, where)
-        )
+        size = chunk_size(Landmarker.PIXELS**2, where.device, 1 << 17)
+        return Detections(photo, *in_chunks(look, size, photo, where))
 
 
-def _unrivalled(where: Tensor, score: Tensor, rivals: Tensor | bool, reach: float, ratio: float) -> Tensor:
-    """Which frames (..., N, 4) have no better rival within `reach` sizes, and a factor of `ratio` in size."""
-    x, y, size, _ = where.unbind(-1)
-    larger, smaller = size[..., None].maximum(size[..., None, :]), size[..., None].minimum(size[..., None, :])
-    close = torch.hypot(x[..., None] - x[..., None, :], y[..., None] - y[..., None, :]) < reach * larger
-    rank = score.argsort(descending=True, stable=True).argsort()
-    return ~(close & (larger < ratio * smaller) & (rank[..., None, :] < rank[..., None]) & rivals).any(-1)
+def _without_repeats(found: Detections) -> Detections:
+    """The best detection of each face, in the order of the photos, and largest first within each."""
+    found = found[found.confidence.argsort(descending=True, stable=True)]
+    where = found.frame.detach()
+    repeat = (_rivals(where, reach=0.5, ratio=4.0) & (found.photo[:, None] == found.photo)).any(1)
+    order = where[:, 2].argsort(descending=True, stable=True)
+    order = order[found.photo[order].argsort(stable=True)]
+    return found[order[~repeat[order]]]
+
+
+def _rivals(where: Tensor, reach: float, ratio: float) -> Tensor:
+    """(..., N, N): for frames (..., N, 4), the earlier ones within `reach` sizes and a factor of `ratio` in size."""
+    x, y, size, _ = where.unsqueeze(-2).unbind(-1)
+    larger, smaller = size.maximum(size.mT), size.minimum(size.mT)
+    return ((torch.hypot(x - x.mT, y - y.mT) < reach * larger) & (larger < ratio * smaller)).tril(-1)

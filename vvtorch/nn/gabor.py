@@ -28,10 +28,4 @@ class GaborBank(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         """(..., C, H, W) to complex (..., C, F, H // stride, W // stride), with orientation varying fastest in F."""
-        wavelength, sigma = self.log_wavelength.exp(), self.log_sigma.exp()
-        if self.stride == 1:
-            return ops.gabor(image, wavelength, self.orientation, sigma)
-        y, x = (
-            (torch.arange(n // self.stride, device=image.device) + 0.5) * self.stride - 0.5 for n in image.shape[-2:]
-        )
-        return ops.gabor_at(image, wavelength, self.orientation, x, y, sigma)
+        return ops.gabor(image, self.log_wavelength.exp(), self.orientation, self.log_sigma.exp(), stride=self.stride)

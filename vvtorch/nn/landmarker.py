@@ -1,14 +1,26 @@
 """The second half of the finder: a net that reads a face's landmarks from a crop, or says it is no face."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from vvtorch.frames import POINTS
 from vvtorch.nn.detector import Residual, channels_last, log_light
+from vvtorch.ops.contract import no_autocast
+
+_MIDDLE = (..., slice(12, -12), slice(12, -12))
+"""The part of a crop whose light and contrast are evened out."""
 
 
 def _stage(before: int, after: int) -> list[nn.Module]:
     return [nn.Conv2d(before, after, 3, stride=2, padding=1), nn.ReLU(inplace=True), Residual(after)]
+
+
+class _Dense(nn.Conv2d):
+    """A convolution whose kernel covers its whole input. As a matrix product it is several times faster."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.linear(x.movedim(1, 3).flatten(1), self.weight.movedim(1, 3).flatten(1), self.bias)[..., None, None]
 
 
 class Landmarker(nn.Module):
@@ -26,7 +38,7 @@ class Landmarker(nn.Module):
         super().__init__()
         self.stem = nn.Sequential(nn.Conv2d(1, 16, 4, stride=2, padding=1), nn.ReLU(inplace=True))
         self.body = nn.Sequential(*_stage(16, 32), *_stage(32, 64), *_stage(64, 96))
-        self.body.extend([nn.Conv2d(96, 192, 4), nn.ReLU(inplace=True), nn.Flatten()])
+        self.body.extend([_Dense(96, 192, 4), nn.ReLU(inplace=True), nn.Flatten()])
         self.head = nn.Linear(192, 1 + components)
         self.register_buffer("mean", torch.zeros(POINTS, 3))
         self.register_buffer("basis", torch.zeros(components, POINTS * 3))
@@ -35,10 +47,11 @@ class Landmarker(nn.Module):
     def forward(self, crops: Tensor) -> tuple[Tensor, Tensor]:
         """(N, 1, PIXELS, PIXELS) to face logits (N,) and landmarks (N, POINTS, 3)."""
         light = log_light(crops)
-        middle = light[..., 12:-12, 12:-12]
-        mean = middle.mean((2, 3), keepdim=True)
-        spread = ((middle - mean).square().mean((2, 3), keepdim=True) + 0.002).sqrt()
-        hidden = self.body(self.stem(channels_last(((light - mean) / spread).clamp(-4, 4))))
-        with torch.autocast(crops.device.type, enabled=False):
-            out = self.head(hidden.to(self.basis.dtype))
-            return out[:, 0], self.mean + (out[:, 1:] @ self.basis).unflatten(1, (POINTS, 3))
+        light = light - light[_MIDDLE].mean((2, 3), keepdim=True)
+        gain = light[_MIDDLE].square().mean((2, 3), keepdim=True).add_(0.002).rsqrt()
+        return self._read(self.body(self.stem(channels_last((light * gain).clamp(-4, 4)))))
+
+    @no_autocast
+    def _read(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        out = self.head(hidden.to(self.basis.dtype))
+        return out[:, 0], self.mean + (out[:, 1:] @ self.basis).view(-1, POINTS, 3)

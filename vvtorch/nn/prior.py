@@ -1,11 +1,14 @@
 """The prior: how faces turn, and how they differ, as statistics of the prototypes."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 from vvtorch.frames import POINTS
 
-POSE_TERMS = 9
+POSE_TERMS, SINE_OF_YAW = 9, 3
+"""How many `pose_terms` there are, and the place of one."""
 
 
 def pose_terms(pose: Tensor) -> Tensor:
@@ -13,7 +16,7 @@ def pose_terms(pose: Tensor) -> Tensor:
 
     Any rigid turn is exactly linear in these, and all but the first vanish at the standard pose.
     """
-    angle = pose.deg2rad()
+    angle = pose * (math.pi / 180)
     yaw, pitch = torch.stack([torch.ones_like(angle), angle.sin(), 1 - angle.cos()], -1).unbind(-2)
     return (yaw[..., None] * pitch[..., None, :]).flatten(-2)
 

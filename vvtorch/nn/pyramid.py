@@ -1,11 +1,18 @@
 """A batch of photos at every halving of their size, to scan for faces and to crop them without aliasing."""
 
+import torch
 from torch import Tensor
 
 from vvtorch import frames, ops
 from vvtorch.faces import Detections, Faces
+from vvtorch.ops.constants import literal
+
+CROP = 144, 1.7
+"""The pixels and span of the crop of a face that recognizers are given."""
 
 _SMALLEST = 16
+_FINEST_STEP = 0.8
+"""A crop is read from the coarsest level on which its pixels are at least this far apart."""
 
 
 def to_grey(photos: Tensor) -> Tensor:
@@ -17,36 +24,60 @@ def to_grey(photos: Tensor) -> Tensor:
 
 
 class Pyramid:
-    """`levels[k]` is the photos (B, C, H, W), reduced by 2ᵏ."""
+    """`pyramid[k]` is the photos (B, C, H, W), reduced by 2ᵏ. A level is made when it is first needed.
 
-    PIXELS, SPAN = 144, 1.7
-    """The crop of a face that recognizers are given."""
+    8-bit photos give levels of `dtype`, in [0, 1]. A large face never needs level 0, which is most of the pixels.
+    """
 
-    def __init__(self, photos: Tensor) -> None:
-        self.levels = [photos]
-        while min(photos.shape[-2:]) >= 2 * _SMALLEST:
-            rows = photos[..., 0:-1:2, :] + photos[..., 1::2, :]
-            photos = (rows[..., 0:-1:2] + rows[..., 1::2]).mul_(0.25)
-            self.levels.append(photos)
+    def __init__(self, photos: Tensor, dtype: torch.dtype = torch.float32) -> None:
+        self.photos, self._dtype = photos, dtype
+        self._count = max(1, (min(photos.shape[-2:]) // _SMALLEST).bit_length())
+        self._levels = {0: photos} if photos.is_floating_point() else {}
 
-    def crop(self, photo: Tensor, where: Tensor, pixels: int, span: float) -> tuple[Tensor, Tensor]:
-        """Crops (N, C, pixels, pixels) at frames `where` in photos `photo`, and the points that they show."""
-        points = frames.place_grid(frames.unit_grid(pixels, span, where), where)
-        step = where[:, 2].detach() * span / pixels
-        choice = (step / 0.8).log2().floor().clamp(0, len(self.levels) - 1)
-        crops = self.levels[0].new_empty(len(where), self.levels[0].shape[1], pixels, pixels)
-        for k in choice.unique().long().tolist():
-            level, index = self.levels[k], (choice == k).nonzero()[:, 0]
-            count, channels, height, width = level.shape
-            # One tall image serves any number of faces from any of the photos, and copies none of them.
-            tall = level.transpose(0, 1).reshape(channels, count * height, width)
-            on_level = (points[index] + 0.5).div_(2**k).sub_(0.5)
-            on_level[:, 1].clamp_(0, height - 1).add_(height * photo[index, None, None])
-            crops[index] = ops.sample(tall, on_level)
-        return crops, points
+    def __len__(self) -> int:
+        return self._count
 
-    def faces(self, found: Detections, pixels: int = PIXELS, span: float = SPAN) -> Faces:
+    def __getitem__(self, k: int) -> Tensor:
+        if not 0 <= k < len(self):
+            raise IndexError(k)
+        if k not in self._levels:
+            if self.photos.is_floating_point() or k > 1:
+                self._levels[k] = _sums(self[k - 1]).mul_(0.25)
+            else:
+                counts = _sums(self.photos.short()) if k else self.photos
+                self._levels[k] = counts.to(self._dtype).mul_(0.25**k / 255)
+        return self._levels[k]
+
+    def crop(self, photo: Tensor, where: Tensor, pixels: int, span: float) -> Tensor:
+        """Crops (N, C, pixels, pixels) at frames `where` (N, 4) in photos `photo` (N,)."""
+        grid = frames.unit_grid(pixels, span, where)
+        least = tuple(_FINEST_STEP * pixels / span * 2**k for k in range(1, len(self)))
+        choice = (where[:, 2:3] >= literal(where, least)).sum(1)
+        needed = sorted(set(choice.tolist())) or [len(self) - 1]
+        if len(needed) == 1:
+            return self._read(needed[0], photo, where, grid)
+        groups = [(choice == k).nonzero()[:, 0] for k in needed]
+        crops = [self._read(k, photo[group], where[group], grid) for k, group in zip(needed, groups, strict=True)]
+        return torch.cat(crops)[torch.cat(groups).argsort()]
+
+    def faces(self, found: Detections, pixels: int, span: float) -> Faces:
         """Each face upright in the middle of a crop `pixels` square and `span` face units wide."""
-        image, points = self.crop(found.photo, found.frame, pixels, span)
-        landmarks = frames.landmarks_in_crop(frames.upright(found.landmarks), pixels, span)
-        return Faces(image, ops.inside(points, *self.levels[0].shape[-2:]), landmarks, found.pose)
+        where = found.frame
+        valid = ops.inside(frames.place_grid(frames.unit_grid(pixels, span, where), where), *self.photos.shape[-2:])
+        landmarks = frames.landmarks_in_crop(frames.upright(found.landmarks, where), pixels, span)
+        return Faces(self.crop(found.photo, where, pixels, span), valid, landmarks, found.pose)
+
+    def _read(self, k: int, photo: Tensor, where: Tensor, grid: Tensor) -> Tensor:
+        level = self[k]
+        count, channels, height, width = level.shape
+        points = frames.place_grid(grid, frames.scaled(where, 0.5**k))
+        if count > 1:
+            points[:, 1].clamp_(0, height - 1).add_(height * photo[:, None, None])
+        # One tall image serves any number of faces from any of the photos, and copies none of them.
+        return ops.sample(level.transpose(0, 1).reshape(1, channels, count * height, width), points)
+
+
+def _sums(images: Tensor) -> Tensor:
+    """The sum of each square of four pixels."""
+    rows = images[..., 0:-1:2, :] + images[..., 1::2, :]
+    return rows[..., 0:-1:2] + rows[..., 1::2]

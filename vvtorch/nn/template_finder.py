@@ -39,7 +39,7 @@ class TemplateFinder(nn.Module):
         """Take templates from N people at V poses."""
         faces = eye_normalised(examples, _PIXELS, _EYES)
         detail = _detail(to_grey(faces.image), _EYES)
-        self.exemplars.set(Faces(detail, faces.valid, faces.landmarks, faces.pose).map(lambda x: x.flatten(0, 1)))
+        self.exemplars.set(Faces(detail, faces.valid, faces.landmarks, faces.pose).flatten())
         coarse = F.avg_pool2d(detail.mean(0)[_WINDOW], _COARSE)
         coarse = coarse - coarse.mean((2, 3), keepdim=True)
         self.register_buffer("templates", coarse / coarse.square().sum((2, 3), keepdim=True).sqrt())
@@ -47,7 +47,7 @@ class TemplateFinder(nn.Module):
 
     def forward(self, photos: Pyramid) -> Detections:
         """One detection for each grey photo. Its confidence is a correlation."""
-        photo = torch.arange(len(photos.levels[0]), device=photos.levels[0].device)
+        photo = torch.arange(len(photos.photos), device=photos.photos.device)
         found = self._fit_exemplars(photos, photo.repeat_interleave(_PLACES), self._scan(photos, photo).flatten(0, 1))
         found = found[found.confidence.view(-1, _PLACES).argmax(1) + _PLACES * photo]
         for _ in range(2):
@@ -56,15 +56,15 @@ class TemplateFinder(nn.Module):
 
     def _scan(self, photos: Pyramid, photo: Tensor) -> Tensor:
         """(B, PLACES, 4): the eye frames at which a template correlates best."""
-        (height, width), eyes = photos.levels[0].shape[-2:], _EYES / _COARSE
+        (height, width), eyes = photos.photos.shape[-2:], _EYES / _COARSE
         scores, places = [], []
         for share in self.shares:
             size = share * min(height, width)
             pixels = math.ceil(max(height, width) * eyes / size)
             where = self.exemplars.get().pose.new_tensor([[width / 2, height / 2, size, roll] for roll in _ROLLS])
-            crops, points = photos.crop(
-                photo.repeat_interleave(len(where)), where.repeat(len(photo), 1), pixels, pixels / eyes
-            )
+            where = where.repeat(len(photo), 1)
+            crops = photos.crop(photo.repeat_interleave(len(_ROLLS)), where, pixels, pixels / eyes)
+            points = frames.place_grid(frames.unit_grid(pixels, pixels / eyes, where), where)
             detail, side = _detail(crops, eyes), self.templates.shape[-1]
             mean, square = F.avg_pool2d(torch.cat([detail, detail.square()], 1), side, 1).split(1, 1)
             score = F.conv2d(detail, self.templates).amax(1, keepdim=True) / (square - mean.square() + 1e-3).sqrt()
@@ -72,13 +72,13 @@ class TemplateFinder(nn.Module):
             # From a window's corner to the centre of the crop that it belongs to.
             top, left = (round((_PIXELS / 2 - edge.start) / _COARSE) for edge in _WINDOW[1:])
             centres = points[..., top : top + score.shape[-2], left : left + score.shape[-1]].permute(0, 2, 3, 1)
-            rest = where.repeat(len(photo), 1)[:, None, None, 2:].expand_as(centres)
+            rest = where[:, None, None, 2:].expand_as(centres)
             scores.append(score.view(len(photo), -1))
             places.append(torch.cat([centres, rest], -1).view(len(photo), -1, 4))
         return torch.cat(places, 1).take_along_dim(torch.cat(scores, 1).topk(_PLACES).indices[..., None], 1)
 
     def _fit_exemplars(self, photos: Pyramid, photo: Tensor, where: Tensor) -> Detections:
-        crops = _detail(photos.crop(photo, where, _PIXELS, _PIXELS / _EYES)[0], _EYES)
+        crops = _detail(photos.crop(photo, where, _PIXELS, _PIXELS / _EYES), _EYES)
         exemplars = self.exemplars.get()
         rough = ops.correlate(*(F.avg_pool2d(x[_WINDOW], _COARSE) for x in (crops, exemplars.image)), shift=1)
         nearest = exemplars[rough.topk(min(_EXEMPLARS, len(exemplars))).indices]

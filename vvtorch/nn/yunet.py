@@ -24,7 +24,8 @@ class YuNetFinder(Finder):
 
     def _propose(self, photos: Pyramid) -> tuple[Tensor, Tensor]:
         owners, places = [], []
-        for k, level in list(enumerate(photos.levels))[::2]:
+        for k in range(0, len(photos), 2):
+            level = photos[k]
             if k and min(level.shape[-2:]) < _LARGEST // 2:
                 break
             margins = [max(0, _SMALLEST - side) for side in level.shape[-2:]]

@@ -12,9 +12,6 @@ from torch import Tensor
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_CPU_SCALE = 1
-"""Multiplies every chunk's size on a CPU. Each op's own figure suits a cache of about 1 MB a core."""
-
 
 def expect(name: str, value: Tensor, shape: str, *, boolean: bool = False) -> None:
     """Raise unless `value` is a float (or boolean) tensor laid out like `shape`, such as "..., 2, H, W"."""
@@ -26,10 +23,10 @@ def expect(name: str, value: Tensor, shape: str, *, boolean: bool = False) -> No
         hint = " (divide 8-bit images by 255)" if shape.endswith("C, H, W") else ""
         raise TypeError(f"{name} has dtype {value.dtype}; expected a floating-point tensor{hint}")
     axes = shape.removeprefix("..., ").split(", ")
-    ranked = value.ndim >= len(axes) if shape.startswith("...") else value.ndim == len(axes)
-    sizes = zip(axes[::-1], value.shape[::-1], strict=False)
-    if not ranked or any(axis.isdigit() and int(axis) != size for axis, size in sizes):
-        raise ValueError(f"{name} has shape {tuple(value.shape)}; expected ({shape})")
+    fits = value.ndim >= len(axes) if shape.startswith("...") else value.ndim == len(axes)
+    for place, axis in enumerate(axes, -len(axes)):
+        if not fits or (axis.isdigit() and int(axis) != value.shape[place]):
+            raise ValueError(f"{name} has shape {tuple(value.shape)}; expected ({shape})")
 
 
 def expect_same(axes: int, **tensors: Tensor | None) -> None:
@@ -65,15 +62,17 @@ def leading(axes: int, **tensors: Tensor | None) -> tuple[int, ...]:
     return tuple(result)
 
 
-def flatten(value: Tensor, batch: Sequence[int], axes: int = 3) -> Tensor:
+def flatten(value: Tensor, batch: tuple[int, ...], axes: int = 3) -> Tensor:
     """Broadcast the leading axes to `batch` and join them into one, without a copy where strides allow."""
     item = value.shape[-axes:]
+    if len(batch) == 1 and value.shape[:-axes] == batch:
+        return value
     return value.expand(*batch, *item).reshape(math.prod(batch), *item)
 
 
 def wide(*tensors: Tensor) -> torch.dtype:
     """The dtype to compute in: float64 if any of the tensors is, otherwise float32."""
-    return torch.float64 if any(value.dtype == torch.float64 for value in tensors) else torch.float32
+    return torch.float64 if torch.float64 in [value.dtype for value in tensors] else torch.float32
 
 
 def no_autocast(op: Callable[P, R]) -> Callable[P, R]:
@@ -91,11 +90,15 @@ def no_autocast(op: Callable[P, R]) -> Callable[P, R]:
 
 
 def chunk_size(item_elements: int, device: torch.device, cpu_elements: int = 1 << 18) -> int:
-    """How many items to work on at once: few enough to stay in a CPU's cache, or enough to fill a GPU."""
-    budget = cpu_elements * _CPU_SCALE
-    if device.type == "cuda":
-        budget = torch.cuda.get_device_properties(device).total_memory // 2048
-    return max(1, budget // max(1, item_elements))
+    """How many items to work on at once: few enough to stay in a CPU's cache, or enough to fill a GPU.
+
+    Each op's own `cpu_elements` suits a cache of about 1 MB a core.
+    """
+    return max(1, _budget(device, cpu_elements) // max(1, item_elements))
+
+
+def _budget(device: torch.device, cpu_elements: int) -> int:
+    return torch.cuda.get_device_properties(device).total_memory // 2048 if device.type == "cuda" else cpu_elements
 
 
 def chunks(count: int, size: int) -> Iterator[slice]:
@@ -115,14 +118,16 @@ def in_chunks(op: Callable[..., Sequence[Tensor]], size: int, *tensors: Tensor |
 
     A tensor of one item, or None, goes whole to every call.
     """
-    given = [value for value in tensors if value is not None]
-    count = 0 if any(len(value) == 0 for value in given) else max([len(value) for value in given])
+    lengths = [value.shape[0] for value in tensors if value is not None]
+    count = 0 if 0 in lengths else max(lengths)
     spans = list(chunks(count, size))
+    if len(spans) == 1:
+        return list(op(*tensors))
     # `split` has one backward step for all its pieces. Slicing would make that quadratic.
     pieces = [[v] * len(spans) if v is None or len(v) == 1 else v.split(size) for v in tensors]
     results = (op(*arguments) for arguments in zip(*pieces, strict=True))
     first = next(results)
-    if len(spans) == 1 or any(value.requires_grad for value in first):
+    if any(value.requires_grad for value in first):
         return [join(parts) for parts in zip(first, *results, strict=True)]
     # With no graph to keep, each chunk's memory is reused by the next.
     outputs = [value.new_empty(count, *value.shape[1:]) for value in first]

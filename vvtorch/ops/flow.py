@@ -188,7 +188,7 @@ def _refine(level: _Level, image: Tensor, flow: Tensor, steps: int) -> Tensor:
     for _ in range(steps):
         points = resample(flow, size, 0).add_(grid)
         # What has left the image says nothing, so its windows keep the flow that they have.
-        x, y = torch.addcmul(sides, points.abs(), sides, value=-1).clamp(0, 1).split(1, 1)
+        x, y = (points.abs() * -sides).add_(sides).clamp_(0, 1).chunk(2, 1)
         sums = _window(level.terms * ((level.image - sample_grid(image, points)) * x * y)[:, None])
         pull = _channel_sum(sums[:, :2].addcmul(level.mean, sums[:, 2:], value=-1))
         step = (level.inverse[:, 0] * pull[:, :1]).addcmul_(level.inverse[:, 1], pull[:, 1:])

@@ -18,18 +18,22 @@ _DIRECT = 96
 
 
 @no_autocast
-def gabor(image: Tensor, wavelength: Tensor, orientation: Tensor, sigma: Tensor | None = None) -> Tensor:
+def gabor(
+    image: Tensor, wavelength: Tensor, orientation: Tensor, sigma: Tensor | None = None, *, stride: int = 1
+) -> Tensor:
     """Convolve (..., C, H, W) with F Gabor filters. Returns complex (..., C, F, H, W).
 
     wavelength: (F,) pixels. orientation: (F,) radians; 0 is a wave along x, and π/2 one along y.
     sigma: (F,) pixels, of the round Gaussian envelope, which sums to 1. The default spans one octave.
+    stride: compute only the centre of each block of this many pixels, which divides H and W by it.
     Each channel's mean is removed first and the border is padded with it, so brightness has no effect.
     """
     planes, bank = _prepare(image, wavelength, orientation, sigma)
     height, width = image.shape[-2:]
-    if max(height, width) <= _DIRECT or image.is_meta:
-        x, y = (torch.arange(n, dtype=planes.dtype, device=planes.device) for n in (width, height))
-        responses = _by_products(planes, bank, x[None], y[None])
+    if not 1 <= stride <= min(height, width):
+        raise ValueError(f"stride is {stride}; expected from 1 to {min(height, width)} pixels")
+    if max(height, width) <= _DIRECT or stride > 1 or image.is_meta:
+        responses = _by_products(planes, *_regular_taps(bank, height, width, stride))
     else:
         responses = _by_transform(planes, bank)
     return responses.reshape(*image.shape[:-2], *responses.shape[1:])
@@ -46,7 +50,11 @@ def gabor_at(
     planes, bank = _prepare(image, wavelength, orientation, sigma)
     expect("x", x, "..., w")
     expect("y", y, "..., h")
-    responses = _by_products(planes, bank, torch.atleast_2d(x.to(planes)), torch.atleast_2d(y.to(planes)))
+    down, along = (
+        _taps(at.to(planes)[..., None] - torch.arange(side, device=planes.device), frequency, bank[2])
+        for at, side, frequency in ((y, planes.shape[1], bank[1]), (x, planes.shape[2], bank[0]))
+    )
+    responses = _by_products(planes, down, along)
     return responses.reshape(*image.shape[:-2], *responses.shape[1:])
 
 
@@ -66,33 +74,43 @@ def _prepare(image: Tensor, wavelength: Tensor, orientation: Tensor, sigma: Tens
     return planes - planes.mean((1, 2), keepdim=True), bank[..., None, None]
 
 
-def _taps(offset: Tensor, frequency: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
-    """A round Gabor filter is the product of two one-dimensional ones. This is one, as real and imaginary."""
+def _taps(offset: Tensor, frequency: Tensor, sigma: Tensor) -> Tensor:
+    """A round Gabor filter is the product of two one-dimensional ones. This is one: (..., n) to real (..., n, 2)."""
     # Lowering the envelope to end at zero keeps it continuous in σ, and keeps subnormal numbers out.
     envelope = (offset / sigma).square().clamp_max(_REACH**2).mul(-0.5).exp() - math.exp(-(_REACH**2) / 2)
     envelope = envelope.where(offset.abs() < _REACH * sigma, 0) / (sigma * _AREA)
     phase = frequency * offset
-    return envelope * phase.cos(), envelope * phase.sin()
+    return torch.stack([envelope * phase.cos(), envelope * phase.sin()], -1)
 
 
 _AREA = math.sqrt(2 * math.pi) * math.erf(_REACH / math.sqrt(2)) - 2 * _REACH * math.exp(-(_REACH**2) / 2)
 
 
-def _by_products(planes: Tensor, bank: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    (height, width), filters = planes.shape[1:], bank.shape[1]
-    rows, columns = y.shape[-1], x.shape[-1]
-    down = _taps(y[..., None] - torch.arange(height, device=y.device), bank[1], bank[2])
-    real, imaginary = _taps(x[:, None] - torch.arange(width, device=x.device)[:, None], bank[0], bank[2])
-    # Complex products written as real ones, laid out so that the result can be viewed as complex.
-    vertical = torch.stack(down, 2).view(filters, 1, 2 * rows, height)
-    horizontal = torch.cat([torch.stack([real, imaginary], -1), torch.stack([-imaginary, real], -1)], 1).flatten(2)
+def _regular_taps(bank: Tensor, height: int, width: int, stride: int) -> list[Tensor]:
+    """Taps (F, outputs, inputs, 2), down and then along. Each output's are a window on one long filter."""
+    longest = max(height, width)
+    offset = torch.arange(longest, -longest, -1, dtype=bank.dtype, device=bank.device) + (stride - 1) / 2
+    along, down = _taps(offset, bank[:2, :, 0], bank[2, :, 0])
+    return [
+        taps[:, longest - (side // stride - 1) * stride : longest + side].unfold(1, side, stride).flip(1).mT
+        for taps, side in ((down, height), (along, width))
+    ]
+
+
+def _by_products(planes: Tensor, down: Tensor, along: Tensor) -> Tensor:
+    (filters, rows, height, _), (_, columns, width, _) = down.shape, along.shape
+    vertical = down.movedim(3, 1).reshape(filters * 2 * rows, height)
+    horizontal = along.transpose(1, 2).reshape(filters, width, 2 * columns)
 
     def filter_(part: Tensor) -> list[Tensor]:
-        halfway = (vertical @ part).view(filters, len(part) * rows, 2 * width)
-        return [torch.bmm(halfway, horizontal).view(filters, len(part), rows, columns, 2).transpose(0, 1)]
+        count = part.shape[0]
+        halfway = vertical @ part.transpose(0, 1).reshape(height, count * width)
+        products = torch.bmm(halfway.view(filters, 2 * rows * count, width), horizontal)
+        # The products with the real and the imaginary part of the vertical taps.
+        real, imaginary = torch.view_as_complex(products.view(filters, 2, rows, count, columns, 2)).unbind(1)
+        return [real.add(imaginary, alpha=1j).movedim(2, 0)]
 
-    (responses,) = in_chunks(filter_, chunk_size(2 * filters * rows * width, planes.device, 1 << 19), planes)
-    return torch.view_as_complex(responses)
+    return in_chunks(filter_, chunk_size(2 * filters * rows * width, planes.device, 1 << 19), planes)[0]
 
 
 def _fast_length(least: int) -> int:
@@ -107,7 +125,7 @@ def _by_transform(planes: Tensor, bank: Tensor) -> Tensor:
     spectra = []
     for side, length, frequency in zip((height, width), size, (bank[1], bank[0]), strict=True):
         offset = torch.fft.fftfreq(length, 1 / length, dtype=planes.dtype, device=planes.device).round()
-        spectra.append(torch.fft.fft(torch.complex(*_taps(offset, frequency, bank[2])) * (offset.abs() < side)))
+        spectra.append(torch.fft.fft(torch.view_as_complex(_taps(offset, frequency, bank[2])) * (offset.abs() < side)))
     down, along = spectra[0].mT / size[0], spectra[1] / size[1]
 
     def filter_(part: Tensor) -> list[Tensor]:

@@ -1,22 +1,26 @@
 """Gaussian blur and resizing as banded matrix products, which beat convolutions on one-channel images."""
 
-import functools
 import math
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from vvtorch.ops.constants import constant
 from vvtorch.ops.contract import expect, join, no_autocast, wide
 
 _BLOCK = 64
 """Long axes are read in blocks of about this many pixels, which keeps the cost linear."""
+_DENSE = 1 << 15
+"""For tiny images, up to this many pairs of pixels, one matrix for both axes is quicker than one for each."""
 
 
-def _bands(before: int, after: int, sigma: float, dtype: torch.dtype, device: torch.device) -> list[tuple[int, Tensor]]:
+@constant
+def _bands(like: Tensor, before: int, after: int, sigma: float) -> list[tuple[int, Tensor]]:
     """The matrix that takes `before` pixels to `after`, as blocks of (first pixel read, weights)."""
     step, reach = before / after, 3.5 * sigma if sigma else 1.0
     rows = after if before <= 2 * _BLOCK else max(1, round(_BLOCK / step))
-    bands = []
+    bands, dtype, device = [], like.dtype, like.device
     for start in range(0, after, rows):
         stop = min(start + rows, after)
         low = max(0, math.floor((start + 0.5) * step - 0.5 - reach))
@@ -31,21 +35,12 @@ def _bands(before: int, after: int, sigma: float, dtype: torch.dtype, device: to
     return bands
 
 
-# Cached tensors outlive the call, so they must be fit for autograd whatever mode made them.
-_cached_bands = functools.lru_cache(512)(torch.inference_mode(False)(_bands))
-
-
 def _along(x: Tensor, axis: int, after: int, sigma: float) -> Tensor:
-    traced = torch.compiler.is_compiling() or type(x) is not Tensor
-    bands = (_bands if traced else _cached_bands)(x.shape[axis], after, sigma, x.dtype, x.device)
-    if len(bands) == 1 and bands[0][1].shape[1] == x.shape[axis]:
-        windows = [x]
-    else:
-        windows = [x.narrow(axis, low, weights.shape[1]) for low, weights in bands]
-    pairs = zip(windows, bands, strict=True)
-    if axis == -1:
-        return join([window @ weights.T for window, (_, weights) in pairs], -1)
-    return join([torch.bmm(weights.expand(len(x), -1, -1), window) for window, (_, weights) in pairs], -2)
+    parts = []
+    for low, weights in _bands(x, x.shape[axis], after, sigma):
+        window = x if weights.shape[1] == x.shape[axis] else x.narrow(axis, low, weights.shape[1])
+        parts.append(F.linear(window, weights) if axis == -1 else torch.bmm(weights.expand(x.shape[0], -1, -1), window))
+    return join(parts, axis)
 
 
 def resample(image: Tensor, size: tuple[int, int], sigma: float) -> Tensor:
@@ -53,6 +48,20 @@ def resample(image: Tensor, size: tuple[int, int], sigma: float) -> Tensor:
 
     The window is renormalised at the border. Nothing is checked.
     """
+    before = image.shape[-2], image.shape[-1]
+    if max(before) <= _BLOCK // 2 and math.prod(before + size) <= _DENSE:
+        return (image.flatten(-2) @ _whole(image, before, size, sigma)).unflatten(-1, size)
+    return _by_axes(image, size, sigma)
+
+
+@constant
+def _whole(like: Tensor, before: tuple[int, int], after: tuple[int, int], sigma: float) -> Tensor:
+    """The matrix from all of an image's pixels to all of the result's."""
+    pixels = torch.eye(math.prod(before), dtype=like.dtype, device=like.device)
+    return _by_axes(pixels.unflatten(1, before), after, sigma).flatten(1)
+
+
+def _by_axes(image: Tensor, size: tuple[int, int], sigma: float) -> Tensor:
     planes = image.reshape(math.prod(image.shape[:-2]), *image.shape[-2:])
     # The product along x is one large GEMM and the faster of the two, so it takes the larger share.
     if size[0] <= image.shape[-2]:

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from vvtorch.ops.constants import literal
 from vvtorch.ops.contract import expect, flatten, leading, wide
 
 EDGE = 1e-3
@@ -21,7 +22,7 @@ def pixel_grid(height: int, width: int, like: Tensor) -> Tensor:
 
 def grid_scale(height: int, width: int, like: Tensor) -> Tensor:
     """(2, 1, 1): the length of a pixel in the units of `sample_grid`."""
-    return torch.stack([like.new_full((1, 1), 2 / width), like.new_full((1, 1), 2 / height)])
+    return literal(like, (((2 / width,),), ((2 / height,),)))
 
 
 def sample_grid(image: Tensor, grid: Tensor, padding: str = "border") -> Tensor:
@@ -38,17 +39,17 @@ def sample(image: Tensor, points: Tensor, padding: Literal["border", "zeros"] = 
     expect("image", image, "..., C, H, W")
     expect("points", points, "..., 2, H, W")
     batch, dtype = leading(3, image=image, points=points), wide(image, points)
-    points = points.to(dtype)
-    scale = grid_scale(image.shape[-2], image.shape[-1], points)
-    grid = torch.addcmul(scale / 2 - 1, points, scale)
+    points, (height, width) = points.to(dtype), image.shape[-2:]
+    first = literal(points, (((1 / width - 1,),), ((1 / height - 1,),)))
+    # Two steps, because a CPU does not vectorise `addcmul` when two of its arguments broadcast.
+    grid = (points * grid_scale(height, width, points)).add_(first)
     values = sample_grid(flatten(image.to(dtype), batch), flatten(grid, batch), padding)
     return values.reshape(*batch, *values.shape[1:]).to(image.dtype)
 
 
 def inside(points: Tensor, height: int, width: int) -> Tensor:
     """(..., 1, h, w): whether each of `points` (..., 2, h, w) lies within an image's outer pixel centres."""
-    x, y = points.detach().split(1, -3)
+    points = points.detach().to(wide(points))
+    middle = literal(points, ((((width - 1) / 2,),), (((height - 1) / 2,),)))
     # One comparison, because arithmetic is several times faster than boolean kernels on a CPU.
-    beyond_x = (x - (width - 1) / 2).abs_().sub_((width - 1) / 2)
-    beyond_y = (y - (height - 1) / 2).abs_().sub_((height - 1) / 2)
-    return torch.maximum(beyond_x, beyond_y) <= EDGE
+    return torch.maximum(*(points - middle).abs_().sub_(middle).chunk(2, -3)) <= EDGE

@@ -32,9 +32,8 @@ def flow_from_segments(
     along = line / length
     # Each segment moves the plane affinely: stretched along the segment, and not across it.
     stretch, turn = new_line / length - along, _normal(new_line / new_length - along)
-    linear = (stretch[..., None] * along[..., None, :] + turn[..., None] * _normal(along)[..., None, :]) * ~point[
-        ..., None
-    ]
+    linear = stretch[..., None] * along[..., None, :] + turn[..., None] * _normal(along)[..., None, :]
+    linear = linear * ~point[..., None]
     shift = new_start - start - (linear * start[..., None, :]).sum(-1)
     motions = torch.cat([linear, shift[..., None]], -1).flatten(-2).mT
 
@@ -65,10 +64,8 @@ def flow_from_points(reference: Tensor, target: Tensor, size: tuple[int, int], *
     terms = spline.solve(target - transform_points(affine, spline.points))
 
     def flow_at(pixels: Tensor) -> list[Tensor]:
-        flow = (
-            torch.einsum("...pn,...nc->...pc", spline.basis(pixels), terms) + transform_points(affine, pixels) - pixels
-        )
-        return [flow.movedim(-2, 0).to(reference.dtype)]
+        bend = torch.einsum("...pn,...nc->...pc", spline.basis(pixels), terms)
+        return [(bend + transform_points(affine, pixels) - pixels).movedim(-2, 0).to(reference.dtype)]
 
     return _on_grid(flow_at, size, spline.points, math.prod(batch))
 
@@ -81,10 +78,16 @@ def spline_weights(points: Tensor, at: Tensor, *, smoothing: float = 0.0) -> Ten
     """
     expect("points", points, "..., N, 2")
     expect("at", at, "..., M, 2")
-    leading(2, points=points, at=at)
+    batch = leading(2, points=points, at=at)
     spline = _Spline(points.double(), smoothing)
     eye = torch.eye(points.shape[-2], dtype=torch.float64, device=points.device)
-    return (spline.basis(at.double()) @ spline.solve(eye.expand(*points.shape[:-1], -1))).to(points.dtype)
+    terms = spline.solve(eye.expand(*points.shape[:-1], -1))
+
+    def weights(some: Tensor) -> list[Tensor]:
+        return [(spline.basis(some.movedim(0, -2)) @ terms).to(points.dtype).movedim(-2, 0)]
+
+    size = max(64, chunk_size(math.prod(batch) * len(eye), at.device, 1 << 17))
+    return in_chunks(weights, size, at.double().movedim(-2, 0))[0].movedim(0, -2)
 
 
 class _Spline:

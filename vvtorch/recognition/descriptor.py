@@ -37,5 +37,5 @@ class Descriptor(nn.Module):
         # Hidden surface is blanked, and the net is told how squarely the rest was seen, and where it is.
         seen = channels_last(seen)
         edges = (self.stem(channels_last(halves)).relu_() * (2 * seen).clamp_max(1)).addcmul_(seen, self.unseen)
-        patches = self.body((self.body_in(edges) + 5 * self.place).relu_())
+        patches = self.body(self.body_in(edges).add_(self.place, alpha=5).relu_())
         return F.normalize(self.head(patches.permute(0, 2, 3, 1).flatten(1, 2)).to(halves.dtype), dim=-1)

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from vvtorch.nn.prior import POSE_TERMS, pose_terms
+from vvtorch.nn.prior import POSE_TERMS
 from vvtorch.recognition.descriptor import HEIGHT, WIDTH
 
 
@@ -18,8 +18,8 @@ class Lighting(nn.Module):
         self.weight = nn.Parameter(torch.zeros(2 * HEIGHT * WIDTH // self._STEP**2 + POSE_TERMS, self.FEATURES))
 
     def inputs(self, halves: Tensor, pose: Tensor) -> Tensor:
-        """(N, D + POSE_TERMS), from both halves (N, 2, 1, H, W) of faces at `pose` (N, 2)."""
-        return torch.cat([F.avg_pool2d(halves[:, :, 0], self._STEP).flatten(1), pose_terms(pose)], 1)
+        """(N, D + POSE_TERMS), from both halves (N, 2, 1, H, W) of faces, and the terms of their `pose`."""
+        return torch.cat([F.avg_pool2d(halves[:, :, 0], self._STEP).flatten(1), pose], 1)
 
     def forward(self, halves: Tensor, pose: Tensor) -> Tensor:
         """Unit vectors (N, FEATURES)."""

@@ -11,7 +11,8 @@ from vvtorch.faces import Batch, Faces
 from vvtorch.nn.prior import POSE_TERMS, pose_terms
 from vvtorch.nn.pyramid import to_grey
 from vvtorch.nn.vectorizer import Vectorizer
-from vvtorch.ops.contract import chunk_size, in_chunks, no_autocast
+from vvtorch.ops.constants import literal
+from vvtorch.ops.contract import chunk_size, no_autocast
 from vvtorch.recognition.base import Recognizer
 from vvtorch.recognition.descriptor import HEIGHT, LEARNT, STRIDE, WIDTH, Descriptor
 from vvtorch.recognition.lighting import Lighting
@@ -35,7 +36,7 @@ class Halves(Batch):
     seen: Tensor
     """The same at half the size, from 0 to 1."""
     pose: Tensor
-    """(N, 2, 2): the yaw and pitch that each was seen at."""
+    """(N, 2, POSE_TERMS): the terms of the pose that each was seen at."""
 
 
 class PatchRecognizer(Recognizer):
@@ -69,12 +70,10 @@ class PatchRecognizer(Recognizer):
 
     def halves(self, faces: Faces) -> Halves:
         """Each face's two virtual views, with light and contrast evened out. Fields lead with (N, 2)."""
-        yaw, pitch = faces.pose.unbind(1)
-        pose = torch.stack([yaw, pitch, -yaw, pitch], 1).unflatten(1, (2, 2))
+        pose = pose_terms(faces.pose[:, None] * literal(faces.pose, ((1, 1), (-1, 1))))
         # Half of the deformation comes from the mirror image's pose, which keeps it symmetric.
-        own, mirrored = (pose_terms(pose)[..., None, None, None] * self.deformation).sum(2).unbind(1)
-        x, y = mirrored.flip(-1).split(1, 1)
-        vectorized = self.vectorizer(faces, own + torch.cat([-x, y], 1))
+        own, mirrored = (pose[..., None, None, None] * self.deformation).sum(2).unbind(1)
+        vectorized = self.vectorizer(faces, own.addcmul(mirrored.flip(-1), literal(own, (((-1,),), ((1,),)))))
         texture, seen = to_grey(vectorized.texture).clamp_min(0), vectorized.seen
         share = self.vectorizer.enlarge(seen * self.outline) + 1e-4
         share = share / share.sum((2, 3), keepdim=True)
@@ -86,17 +85,16 @@ class PatchRecognizer(Recognizer):
 
     def weights(self, seen: Tensor) -> Tensor:
         """(N, PATCHES): how much of each patch was seen, from `Halves.seen` (N, 1, h, w)."""
-        return _by_patch(seen * self.outline[..., : WIDTH // 2]).flatten(1)[:, self.kept]
+        return _by_patch(seen * self.outline[..., : WIDTH // 2]).flatten(1).index_select(1, self.kept)
 
     def patches(self, halves: Halves) -> tuple[Tensor, Tensor]:
         """Unit vectors (N, 2, PATCHES, F), and their weights (N, 2, PATCHES)."""
-        texture, seen, pose = (x.flatten(0, 1).to(self.nuisance) for x in (halves.texture, halves.seen, halves.pose))
-        parts = self.descriptor(texture, seen)[:, self.kept], self.gabor(texture, pose), self.gradients(texture, pose)
-        vectors = torch.cat(
-            [part * (share**0.5 * more.exp()) for part, share, more in zip(parts, _SHARES, self.emphasis, strict=True)],
-            -1,
-        )
-        return vectors.unflatten(0, (len(halves), 2)), self.weights(seen).unflatten(0, (len(halves), 2))
+        texture, seen, pose = (x.to(self.nuisance) for x in halves.flatten().tensors())
+        learnt = self.descriptor(texture, seen).index_select(1, self.kept)
+        parts = learnt, self.gabor(texture, pose), self.gradients(texture, pose)
+        gains = self.emphasis.exp() * literal(pose, _SHARES).sqrt().view(-1, 1, 1)
+        vectors = torch.cat([part * gain for part, gain in zip(parts, gains.unbind(), strict=True)], -1)
+        return vectors.view(-1, 2, PATCHES, sum(_FEATURES)), self.weights(seen).view(-1, 2, PATCHES)
 
     def pooled(self, halves: Halves) -> tuple[Tensor, Tensor]:
         """Each face's weighted patches, averaged over its two views (N, VECTOR), and its lighting."""
@@ -110,11 +108,8 @@ class PatchRecognizer(Recognizer):
         return F.normalize(vectors.addmm(vectors @ self.nuisance.T, self.nuisance, alpha=-1), dim=1)
 
     def describe(self, faces: Faces) -> Tensor:
-        def part(*fields: Tensor) -> tuple[Tensor, Tensor]:
-            return self.pooled(self.halves(Faces(*fields)))
-
         size = chunk_size(HEIGHT**2, faces.image.device, 12 * HEIGHT**2)
-        return self.rows(*in_chunks(part, size, faces.image, faces.valid, faces.landmarks, faces.pose))
+        return self.rows(*faces.in_chunks(lambda part: self.pooled(self.halves(part)), size))
 
     def rows(self, vectors: Tensor, light: Tensor) -> Tensor:
         """Whole rows, from what `pooled` gives."""

@@ -45,7 +45,7 @@ class RegionalViewspace(Recognizer):
     @torch.no_grad()
     def fit(self, examples: Faces) -> Self:
         people, views = examples.pose.shape[:2]
-        centres = self._regions(examples.map(lambda x: x.flatten(0, 1)))
+        centres = self._regions(examples.flatten())
         eye = torch.eye(people * views, device=centres.device, dtype=centres.dtype)
         targets = eye[:people, :people].repeat_interleave(views, 0)
         choices = centres.new_tensor([self.width] if self.width else _WIDTHS)

@@ -75,7 +75,7 @@ class TemplateRecognizer(Recognizer):
 
         def in_probe(points: Tensor, channel: int) -> Tensor:
             x, y, shift = affine[..., None, None].unbind(-3)
-            points = shift.addcmul(x, points[..., :1, :, :]).addcmul_(y, points[..., 1:, :, :])
+            points = (x * points[..., :1, :, :]).addcmul_(y, points[..., 1:, :, :]).add_(shift)
             return ops.sample(probes.image[:, channel, None], points)
 
         # The four boxes, one above the other, each a pixel larger for its gradients.

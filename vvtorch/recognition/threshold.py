@@ -39,24 +39,26 @@ class Threshold(nn.Module):
         likeness: (P, K), how alike the light is in each of those pairs.
         """
         best, likeness = scores.argmax(1, keepdim=True), likeness.clamp_min(0)
-        other = scores.isfinite().scatter(1, best, False)
-        count, scores, own = other.sum(1), scores.where(other, 0), likeness.gather(1, best)
-        mean = scores.sum(1) / count.clamp_min(1)
-        squares = ((scores - mean[:, None]) * other).square().sum(1)
-        variance = (squares + self._TRUST * self.spread.square()) / ((count - 1).clamp_min(0) + self._TRUST)
-        among_all = mean + self._tail(torch.full_like(mean, people)) * variance.sqrt()
+        other = (scores > -torch.inf).scatter_(1, best, False).to(scores.dtype)
+        scores, own, count = scores.nan_to_num(0, 0, 0) * other, likeness.gather(1, best), other.sum(1).clamp_min(1)
+        mean = scores.sum(1) / count
+        squares = ((scores - mean[:, None]).square() * other).sum(1)
+        variance = squares.addcmul(self.spread, self.spread, value=self._TRUST) / (count + (self._TRUST - 1))
 
-        peers = ((likeness - own) / self._REACH).clamp_max(0).exp().where(other, 0)
-        guess, doubt = self.level + self.slope * own[:, 0], self.level_spread.square()
-        left = 1 / (1 / doubt + peers.sum(1) / variance)
-        level = left * (guess / doubt + (peers * scores).sum(1) / variance)
-        rivals = 1 + peers.sum(1) * max(people - 1, 0) / count.clamp_min(1)
-        return (level + self._tail(rivals) * (variance + left).sqrt()).maximum(among_all)
+        peers = ((likeness - own) / self._REACH).clamp_max(0).exp() * other
+        weight, doubt = peers.sum(1), self.level_spread.square()
+        left = (doubt.reciprocal() + weight / variance).reciprocal()
+        level = left * (self.level.addcmul(self.slope, own[:, 0]) / doubt + (peers * scores).sum(1) / variance)
+
+        # The bar is the higher of two: among all the people, and among those photographed alike.
+        rivals = torch.stack([torch.full_like(mean, people), 1 + weight * max(people - 1, 0) / count])
+        spreads = torch.stack([variance, variance + left]).sqrt()
+        return torch.stack([mean, level]).addcmul(self._tail(rivals), spreads).amax(0)
 
     def _tail(self, rivals: Tensor) -> Tensor:
         """How many deviations the best of that many strangers' scores passes with a chance of `RISK`."""
         gaussian = -torch.special.ndtri(self.RISK / rivals.clamp_min(1))
-        return gaussian + self._SKEW * (gaussian.square() - 1) / 6
+        return gaussian.add(gaussian * gaussian - 1, alpha=self._SKEW / 6)
 
 
 class FixedThreshold(nn.Module):

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from vvtorch.faces import Faces
 from vvtorch.nn.alignment import eye_normalised
-from vvtorch.ops.contract import chunk_size, in_chunks
+from vvtorch.ops.contract import chunk_size
 from vvtorch.recognition.base import Recognizer
 from vvtorch.synthesis import Synthesizer
 
@@ -24,16 +24,13 @@ class VirtualViews(Recognizer):
         return self.describe_views(faces[:, None])
 
     def describe_enrolled(self, faces: Faces) -> Tensor:
-        def part(index: Tensor) -> list[Tensor]:
-            return [self.describe_views(self.synthesizer(eye_normalised(faces[index])))]
-
-        index = torch.arange(len(faces), device=faces.pose.device)
-        return in_chunks(part, chunk_size(faces.image.shape[1:].numel(), index.device), index)[0]
+        size = chunk_size(faces.image.shape[1:].numel(), faces.image.device)
+        return faces.in_chunks(lambda part: [self.describe_views(self.synthesizer(eye_normalised(part)))], size)[0]
 
     def describe_views(self, views: Faces) -> Tensor:
         """Rows for N people from views (N, V) that are at hand, real or virtual."""
         people, count = views.pose.shape[:2]
-        rows = self.recognizer.describe(views.map(lambda x: x.flatten(0, 1))).unflatten(0, (people, count))
+        rows = self.recognizer.describe(views.flatten()).unflatten(0, (people, count))
         return torch.cat([rows.new_full((people, 1), count), rows.flatten(1)], 1)
 
     def compare(self, probes: Tensor, enrolled: Tensor) -> Tensor:

@@ -49,7 +49,7 @@ class Viewspace(Recognizer):
 
     @torch.no_grad()
     def fit(self, examples: Faces) -> Self:
-        vectors = self.front(examples.map(lambda x: x.flatten(0, 1))).unflatten(0, examples.pose.shape[:2])
+        vectors = self.front(examples.flatten()).unflatten(0, examples.pose.shape[:2])
         width = self.width * torch.stack([torch.pdist(views).mean() for views in vectors]).mean().item()
         self.networks = nn.ModuleList(GaussianRBF(v, width).fit(v, torch.ones_like(v[:, :1])) for v in vectors)
         return self

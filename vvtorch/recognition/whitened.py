@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from vvtorch import ops
 from vvtorch.nn.gabor import GaborBank
-from vvtorch.nn.prior import POSE_TERMS, pose_terms
+from vvtorch.nn.prior import POSE_TERMS
 from vvtorch.recognition.descriptor import HEIGHT, STRIDE, WIDTH
 
 
@@ -21,7 +21,7 @@ class GaborEnergy(nn.Module):
 
     def forward(self, halves: Tensor) -> Tensor:
         real, imaginary = torch.view_as_real(self.bank(halves)[:, 0]).unbind(-1)
-        energy = real.square().addcmul(imaginary, imaginary).add(1e-8).sqrt().sqrt().unflatten(1, (2, -1))
+        energy = (real * real).addcmul_(imaginary, imaginary).add_(1e-8).sqrt().sqrt().unflatten(1, (2, -1))
         mean = energy.mean(2, keepdim=True)
         return (energy / (ops.blur(mean, 2.0) + 0.1 * mean.mean((3, 4), keepdim=True))).flatten(1, 2)
 
@@ -51,17 +51,16 @@ class WhitenedPatches(nn.Module):
         y = (kept[:, None] // columns * (STRIDE // step) + reach).clamp(0, HEIGHT // step - 1)
         x = (kept[:, None] % columns * (STRIDE // step) + reach).clamp(0, WIDTH // step - 1)
         self.register_buffer("index", (y[:, :, None] * (WIDTH // step) + x[:, None]).flatten(1), persistent=False)
-        self.weight = nn.Parameter(
-            torch.zeros(len(kept), self.index.shape[1] * responses.CHANNELS + POSE_TERMS, features)
-        )
+        inputs = self.index.shape[1] * responses.CHANNELS + POSE_TERMS
+        self.weight = nn.Parameter(torch.zeros(len(kept), inputs, features))
 
     def inputs(self, halves: Tensor, pose: Tensor) -> Tensor:
-        """(K, D + POSE_TERMS, N): each patch's responses and pose terms, for halves (N, 1, H, W) at pose (N, 2)."""
+        """(K, D + POSE_TERMS, N): each patch's responses to halves (N, 1, H, W), and the terms of their `pose`."""
         # With the batch last, gathering a patch copies whole runs.
         maps = self.responses(halves).flatten(2).permute(2, 1, 0).contiguous()
         patches = maps.index_select(0, self.index.flatten()).unflatten(0, self.index.shape).flatten(1, 2)
-        return torch.cat([patches, pose_terms(pose).T.expand(len(patches), -1, -1)], 1)
+        return torch.cat([patches, pose.T.expand(len(self.index), -1, -1)], 1)
 
     def forward(self, halves: Tensor, pose: Tensor) -> Tensor:
         """Unit vectors (N, K, features)."""
-        return F.normalize((self.inputs(halves, pose).mT @ self.weight).to(halves.dtype), dim=-1).transpose(0, 1)
+        return F.normalize(self.inputs(halves, pose).mT.bmm(self.weight).to(halves.dtype), dim=-1).transpose(0, 1)

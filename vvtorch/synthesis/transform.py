@@ -1,5 +1,6 @@
 """Virtual views as pose augmentation, for training any network on faces."""
 
+import math
 from typing import Any
 
 import torch
@@ -26,12 +27,8 @@ class RandomTurn(v2.Transform):
 
     def __init__(self, finder: Finder, prior: Prior, yaw: float = 25.0, pitch: float = 12.0, pixels: int = 192) -> None:
         super().__init__()
-        self.finder, self.turn, self.yaw, self.pitch = (
-            finder,
-            PriorDeformation(prior, pixels, symmetric=False),
-            yaw,
-            pitch,
-        )
+        self.finder, self.yaw, self.pitch = finder, yaw, pitch
+        self.turn = PriorDeformation(prior, pixels, symmetric=False)
 
     def make_params(self, flat_inputs: list[Any]) -> dict[str, Any]:
         return {"change": (2 * torch.rand(2) - 1) * torch.tensor([self.yaw, self.pitch])}
@@ -50,11 +47,19 @@ class RandomTurn(v2.Transform):
         if not len(found):
             return photo
         pixels = self.turn.vectorizer.pixels
-        face = Pyramid(photo[None]).faces(found, pixels * 3 // 2, 1.5 * Prior.SPAN)
+        face = Pyramid(photo[None]).faces(found, *self.turn.crop)
         view = self.turn(face, face.pose + change.to(face.pose))[0, 0]
+        # Only the part of the photo that the view can cover is drawn again.
+        x, y, size, roll = found.frame[0].tolist()
+        reach = size * (Prior.SPAN / 2 + 0.3) * (abs(math.cos(roll)) + abs(math.sin(roll)))
+        rows, columns = (slice(max(0, int(middle - reach)), int(middle + reach) + 1) for middle in (y, x))
+        head, where = photo[:, rows, columns], photo.new_tensor([x - columns.start, y - rows.start, size, roll])
+        grid = frames.place_grid(ops.pixel_grid(head.shape[1], head.shape[2], head), frames.invert(where))
         # A turn leaves the point between the ears where it was, so that is where the view goes back.
-        grid = frames.place_grid(ops.pixel_grid(photo.shape[-2], photo.shape[-1], photo), frames.invert(found.frame[0]))
         shift = frames.pivot(self.turn.prior.reference) - frames.pivot(frames.upright(found.landmarks[0]))
         points = frames.to_crop(grid + shift[:2, None, None], pixels, Prior.SPAN)
         inner = (torch.minimum(points, pixels - 1 - points).amin(0, keepdim=True) * (12 / pixels)).clamp(0, 1)
-        return photo.lerp(ops.sample(view.image, points), inner * ops.sample(view.valid.to(photo), points)).clamp(0, 1)
+        drawn, valid = ops.sample(torch.cat([view.image, view.valid]), points).split([len(photo), 1])
+        turned = photo.clone()
+        turned[:, rows, columns] = head.lerp(drawn, inner * valid).clamp(0, 1)
+        return turned

@@ -7,6 +7,7 @@ from vvtorch import frames, ops
 from vvtorch.faces import Faces
 from vvtorch.nn.prior import Prior
 from vvtorch.nn.vectorizer import Vectorizer
+from vvtorch.ops.contract import chunk_size
 from vvtorch.synthesis.base import Synthesizer, pose_grid
 from vvtorch.synthesis.mirror import from_other_side
 
@@ -24,14 +25,27 @@ class PriorDeformation(Synthesizer):
     of each view's `valid` (§7.2).
     """
 
+    SPAN = 1.5 * Prior.SPAN
+    """How wide a crop should be, in face units, to hold all that a turn can bring into view."""
+
     def __init__(self, prior: Prior, pixels: int = Prior.PIXELS, *, symmetric: bool = True) -> None:
         super().__init__()
         self.prior, self.symmetric = prior, symmetric
-        self.vectorizer = Vectorizer(prior.reference, pixels, Prior.SPAN, smoothing=0.25)
+        self.vectorizer = Vectorizer(prior.reference, pixels, Prior.SPAN, smoothing=0.25, knots=64)
+
+    @property
+    def crop(self) -> tuple[int, float]:
+        """The pixels and span of the crops that suit it."""
+        return self.vectorizer.pixels * 3 // 2, self.SPAN
 
     def forward(self, faces: Faces, poses: Tensor | None = None) -> Faces:
         """Faces at any pose, turned to each of `poses` (V, 2), or else to the paper's 5×3 grid."""
-        vectorized, poses = self.vectorizer(faces), (pose_grid() if poses is None else poses).to(faces.pose)
+        poses = (pose_grid() if poses is None else poses).to(faces.pose)
+        size = chunk_size(len(poses) * self.vectorizer.pixels**2, poses.device, 1 << 20)
+        return Faces(*faces.in_chunks(lambda part: self._turned(part, poses).tensors(), size))
+
+    def _turned(self, faces: Faces, poses: Tensor) -> Faces:
+        vectorized = self.vectorizer(faces)
         texture, seen = vectorized.texture[:, None], self.vectorizer.enlarge(vectorized.seen)[:, None]
         novel, standard = frames.upright(faces.landmarks)[:, None], faces.pose[:, None]
         if self.symmetric:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from vvtorch import ops
 from vvtorch.data.prototypes import Prototypes
+from vvtorch.nn.prior import SINE_OF_YAW
 from vvtorch.recognition.descriptor import HEIGHT, WIDTH
 from vvtorch.recognition.patches import Halves
 from vvtorch.training.chance import coin, smooth_noise, uniform
@@ -56,7 +57,7 @@ class Pairs:
         for _ in range(2):
             take = torch.multinomial(self.has[first] * self.has[second] * self.odds, 1)[:, 0]
             one, other = (halves_of(self._sitting(person, take)).to("cpu") for person in (first, second))
-            yaw = one.pose[:, 0, 0]
+            yaw = one.pose[:, 0, SINE_OF_YAW].asin().rad2deg()
             side = torch.where((yaw.abs() > 15) & (torch.rand(n) < 0.75), (yaw > 0).long(), usual_side)
             pick = slice(None) if both_sides else (torch.arange(n)[:, None], side[:, None])
             one, texture = one[pick], other.texture[pick].float()

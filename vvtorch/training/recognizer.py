@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from vvtorch.data.prototypes import Prototypes
-from vvtorch.ops.contract import in_chunks
 from vvtorch.recognition.descriptor import LEARNT
 from vvtorch.recognition.lighting import Lighting
 from vvtorch.recognition.patches import NUISANCES, Halves, PatchRecognizer
@@ -48,11 +47,8 @@ def _train_descriptor(recognizer: PatchRecognizer, pairs: Pairs, stored: Halves,
 def fit_statistics(recognizer: PatchRecognizer, prototypes: Prototypes, bank: Sittings, lamps: Lamps) -> None:
     """Fit all that has a closed form: the whitening of patches and of whole vectors, and the lighting."""
     device, sample = recognizer.nuisance.device, _balanced(prototypes, bank)
-    person, studio, halves = (
-        prototypes.person[sample.photo],
-        prototypes.studio[sample.photo],
-        sample.stored_halves(recognizer),
-    )
+    person, studio = prototypes.person[sample.photo], prototypes.studio[sample.photo]
+    halves = sample.stored_halves(recognizer)
     for texture in halves.texture[: round(_RELIT * len(halves))].split(256):
         texture.copy_(lamps(texture.float()))
     # The two halves of a face are two identities, or its asymmetry would be whitened away.
@@ -69,11 +65,8 @@ def fit_statistics(recognizer: PatchRecognizer, prototypes: Prototypes, bank: Si
 
     person, studio = person.to(device), studio.to(device)
     recognizer.nuisance.copy_(fit_nuisance(pooled(recognizer, halves)[0], person, studio, NUISANCES))
-    shading = [
-        recognizer.lighting.inputs(part.float(), pose)
-        for part, pose in zip(halves.texture.split(256), halves.pose[:, 0].split(256), strict=True)
-    ]
-    recognizer.lighting.weight.copy_(fit_lighting(torch.cat(shading).to(device), person, studio, Lighting.FEATURES))
+    (shading,) = halves.in_chunks(lambda part: [recognizer.lighting.inputs(part.texture.float(), part.pose[:, 0])], 256)
+    recognizer.lighting.weight.copy_(fit_lighting(shading.to(device), person, studio, Lighting.FEATURES))
 
 
 def _balanced(prototypes: Prototypes, bank: Sittings) -> Sittings:
@@ -88,4 +81,4 @@ def _balanced(prototypes: Prototypes, bank: Sittings) -> Sittings:
 @torch.no_grad()
 def pooled(recognizer: PatchRecognizer, halves: Halves) -> list[Tensor]:
     """`recognizer.pooled` of every sitting, a few at a time."""
-    return in_chunks(lambda index: recognizer.pooled(halves[index]), 32, torch.arange(len(halves)))
+    return halves.in_chunks(recognizer.pooled, 32)

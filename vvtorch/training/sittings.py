@@ -16,8 +16,7 @@ from vvtorch.data.images import decode, read_grey
 from vvtorch.data.prototypes import Prototypes
 from vvtorch.faces import Faces
 from vvtorch.nn.finder import Finder
-from vvtorch.nn.pyramid import Pyramid
-from vvtorch.ops.contract import in_chunks
+from vvtorch.nn.pyramid import CROP, Pyramid
 from vvtorch.recognition.patches import Halves, PatchRecognizer
 from vvtorch.training.camera import photograph
 from vvtorch.training.chance import log_uniform, normal
@@ -45,11 +44,11 @@ class Sittings(Faces):
     def stored_halves(self, recognizer: PatchRecognizer) -> Halves:
         """The same for any number of sittings: on the CPU, in half precision, with no gradient."""
 
-        def part(index: Tensor) -> list[Tensor]:
-            halves = self[index].halves(recognizer).to("cpu")
+        def part(some: Sittings) -> list[Tensor]:
+            halves = some.halves(recognizer).to("cpu")
             return [halves.texture.half(), halves.seen.half(), halves.pose]
 
-        return Halves(*in_chunks(part, _BATCH, torch.arange(len(self))))
+        return Halves(*self.in_chunks(part, _BATCH))
 
 
 def collect(prototypes: Prototypes, scenes: Scenes, finder: Finder, count: int) -> Sittings:
@@ -67,7 +66,7 @@ def collect(prototypes: Prototypes, scenes: Scenes, finder: Finder, count: int) 
 def _found(finder: Finder, photos: Tensor, where: Tensor) -> Faces:
     device = finder.landmarker.mean.device
     pyramid = Pyramid(photos.to(device))
-    return pyramid.faces(finder.refine(pyramid, torch.arange(len(photos), device=device), where.to(device)))
+    return pyramid.faces(finder.refine(pyramid, torch.arange(len(photos), device=device), where.to(device)), *CROP)
 
 
 def _as_taken(prototypes: Prototypes, finder: Finder) -> Iterator[tuple[Tensor, Faces]]:

@@ -14,7 +14,7 @@ _RIDGE = 0.1
 
 @torch.no_grad()
 def fit_whitening(part: WhitenedPatches, halves: Tensor, pose: Tensor, who: Tensor, weights: Tensor, axes: int) -> None:
-    """Fit to N halves at `pose` (N, 2), of identities `who` (N,), whose patches count by `weights` (N, K).
+    """Fit to N halves and their `pose` terms, of identities `who` (N,), whose patches count by `weights` (N, K).
 
     Only the first `axes` principal axes of each patch are used.
     """
@@ -23,10 +23,8 @@ def fit_whitening(part: WhitenedPatches, halves: Tensor, pose: Tensor, who: Tens
     moments = torch.zeros(patches, size, size, dtype=torch.float64, device=device)
     sums, counts = moments.new_zeros(patches, size, identities), moments.new_zeros(patches, 1, identities)
     for index in torch.arange(len(who)).split(256):
-        x, weight = (
-            part.inputs(halves[index].to(device).float(), pose[index].to(device)),
-            weights[index].T[:, None].to(device),
-        )
+        x = part.inputs(halves[index].to(device).float(), pose[index].to(device))
+        weight = weights[index].T[:, None].to(device)
         moments += (x * weight) @ x.mT
         sums.index_add_(2, who[index].to(device), (x * weight).double())
         counts.index_add_(2, who[index].to(device), weight.double())
