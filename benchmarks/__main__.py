@@ -10,7 +10,8 @@ import torch
 
 from benchmarks.harness import machine, use_cores
 
-SUITES = ("ops", "matching", "naming", "finder", "accuracy", "gallery", "commands")
+NEED_NO_FACES = ("ops", "matching", "modules")
+SUITES = (*NEED_NO_FACES, "naming", "finder", "accuracy", "gallery", "commands")
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; by default all")
@@ -27,14 +28,13 @@ use_cores(args.threads)
 report: dict[str, object] = {"machine": machine()}
 print(report["machine"])
 for suite in args.suites or SUITES:
-    if suite not in ("ops", "matching") and args.faces is None:
+    if suite not in NEED_NO_FACES and args.faces is None:
         print(f"{suite}: skipped, as it needs the face sets; give --faces, or set VVTORCH_FACES")
         continue
     report[suite] = rows = []
     for row in importlib.import_module(f"benchmarks.{suite}").run(args.device, args.faces, args.only):
         rows.append(row)
-        print(
-            "  ".join(f"{k}={v:<8.4g}" if isinstance(v, float) else f"{k}={v!s:<8}" for k, v in row.items()), flush=True
-        )
+        cells = (f"{k}={v:<8.4g}" if isinstance(v, float) else f"{k}={v!s:<8}" for k, v in row.items())
+        print(*cells, sep="  ", flush=True)
 if args.json:
     args.json.write_text(json.dumps(report, indent=1))

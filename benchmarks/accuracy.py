@@ -47,7 +47,7 @@ def _by_gallery_size(model: Model, faces: Path) -> Iterator[dict[str, Any]]:
 
     def described(protocol: Protocol) -> tuple[Tensor, Tensor, Tensor]:
         probes, enrolled = (
-            model.describe([read_image(faces / record.file).to(model.prior.turning) for record in side])
+            model.describe([read_image(faces / record.file).to(model.device) for record in side])
             for side in (protocol.probes, protocol.enrolled)
         )
         same = [[probe.person == record.person for record in protocol.enrolled] for probe in protocol.probes]

@@ -28,7 +28,7 @@ def cost(arguments: list[Any] | None) -> tuple[float, float]:
     return time.perf_counter() - start, int(out.split()[-1]) / 1000
 
 
-def beside_torch(commands: dict[str, list[Any]], rounds: int = 3) -> Iterator[dict[str, Any]]:
+def beside_torch(commands: dict[str, list[Any]], rounds: int = 5) -> Iterator[dict[str, Any]]:
     """Median costs over interleaved rounds."""
     everything = {"import torch": None, **commands}
     costs = zip(*([cost(arguments) for arguments in everything.values()] for _ in range(rounds)), strict=True)
@@ -44,13 +44,18 @@ def run(device: torch.device, faces: Path, only: str) -> Iterator[dict[str, Any]
     probes, where = [faces / record.file for record in london.probes], ["--device", device]
     with enrolled(faces, london, device) as gallery:
         path = gallery.store.path
+        hydra = [f"faces='{faces}'", f"device={device}", f"hydra.run.dir={path.with_name('run')}"]
         commands: dict[str, list[Any]] = {
             "--help": ["--help"],
             "list": ["list", path],
+            "enroll 1": ["enroll", path, probes[0], "--name", "new", *where],
+            "remove": ["remove", path, "new"],
             "identify 1": ["identify", path, probes[0], *where],
             "identify 310": ["identify", path, *probes, *where],
             "identify 3100": ["identify", path, *probes * 10, *where],
             "views": ["views", probes[0], "-o", path.with_name("sheet.png"), *where],
             "demo": ["demo", "-o", path.with_name("demo.png"), *where],
+            "eval": ["eval", *hydra],
         }
-        yield from beside_torch({name: arguments for name, arguments in commands.items() if only in name})
+        wanted = [only, "enroll 1"] if only and only in "remove" else [only]  # What is removed must be enrolled first.
+        yield from beside_torch({name: line for name, line in commands.items() if any(w in name for w in wanted)})

@@ -84,7 +84,7 @@ def _in_memory(gallery: Gallery, probes: list[Path]) -> Iterator[dict[str, Any]]
     index.reserve(IN_MEMORY)
     while len(index.slots) < IN_MEMORY:
         index.add([(i, str(i)) for i in range(len(index.slots), len(index.slots) + len(rows))], rows)
-    described = rows[: len(probes)].to(model.prior.turning)
+    described = rows[: len(probes)].to(model.device, model.dtype)
     for count in (1, len(probes)):
         seconds = race({"": lambda n=count: index.search(described[:n], 3)})[""].seconds  # type: ignore[misc]
         yield {"rows": len(index.slots), "batch": count, "match_ms_a_probe": seconds / count * 1e3}

@@ -1,4 +1,4 @@
-"""The other libraries that do our whole job, or the first step of it."""
+"""dlib, the peer that does our whole job."""
 
 from collections.abc import Iterable
 from pathlib import Path

@@ -23,6 +23,15 @@ rows: null            # Each row's name and its overrides. By default, one row o
 by_protocol: {}       # Overrides for all the rows of a protocol.
 only: null            # The names of the rows to run. By default, all.
 
+hydra:
+  help:
+    header: |
+      vvtorch eval: measure accuracy on the face sets. For example:
+
+        vvtorch eval faces=DIR experiment=accuracy
+        vvtorch eval faces=DIR data=pointing synthesis=parallel recognizer=templates
+        vvtorch eval faces=DIR --multirun recognizer=default,eyes_only
+
 parts:                # Parts of the model, for the groups to refer to.
   prior: {_target_: vvtorch.experiments.parts.part_of, model: "${model}", name: prior}
   landmarker: {_target_: vvtorch.experiments.parts.part_of, model: "${model}", name: finder.landmarker}

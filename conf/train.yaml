@@ -26,3 +26,11 @@ descriptor:
 
 tuning: {steps: 600, batch: 32, every: 100}
 always_tune: false     # Otherwise tuning is kept only if the trial then errs less, and names no fewer people.
+
+hydra:
+  help:
+    header: |
+      vvtorch train: fit a model to prototypes. For example:
+
+        vvtorch train data=own faces=prototypes/ hydra.run.dir=mine
+        vvtorch train faces=DIR experiment=end_to_end

@@ -4,7 +4,8 @@ import torch
 from tests.objects import KNOTS, MIDDLE, SIZE, batch
 from tests.ops.patterns import grid, waves
 from vvtorch import frames, nn, ops
-from vvtorch.nn.pyramid import Pyramid, to_grey
+from vvtorch.nn.light import to_grey
+from vvtorch.nn.pyramid import Pyramid
 from vvtorch.synthesis import SyntheticPeople, pose_grid, turning_examples
 
 

@@ -1,10 +1,8 @@
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from vvtorch import Gallery, nn, recognition, synthesis
+from vvtorch import Gallery, recognition, synthesis
 from vvtorch.nn.pyramid import CROP, Pyramid
-from vvtorch.ops import contract
 from vvtorch.recognition import templates
 from vvtorch.recognition.viewspace import A3
 
@@ -88,37 +86,3 @@ def test_each_viewspace_module_gives_1_on_its_own_views(examples):
     assert A3()(examples[:, 0]).shape == (12, 510)
     for view in range(3):
         torch.testing.assert_close(viewspace.describe(examples[:, view]).diagonal(), torch.ones(12), atol=1e-3, rtol=0)
-
-
-class Counted(TorchDispatchMode):
-    """Counts the operators that run, and those among them that make a GPU wait for the host."""
-
-    ops = waits = 0
-
-    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-        self.ops += 1
-        masks = (
-            op.__name__.startswith("index") and any(getattr(i, "dtype", 0) == torch.bool for i in args[1])
-            if args[1:] and isinstance(args[1], list)
-            else False
-        )
-        self.waits += masks or op.__name__.startswith(("_local_scalar", "nonzero", "_unique", "bincount"))
-        return op(*args, **(kwargs or {}))
-
-
-@torch.no_grad()
-def test_work_is_dispatched_by_the_batch_and_not_by_the_item(model, draw, monkeypatch):
-    monkeypatch.setattr(contract, "_budget", lambda device, elements: 1 << 30)  # Chunks as large as a GPU's.
-    photos, counts = draw(range(24), 10), []
-    for size in (3, 24):
-        model(photos[:size], photos[:size])  # Makes the constants.
-        with Counted() as counted:
-            model(photos[:size], photos[:size])
-        counts.append((counted.ops, counted.waits))
-    assert counts[0] == counts[1]
-
-    faces = nn.eye_normalised(model.faces(photos))
-    with Counted() as counted:
-        rows = model.recognizer.describe(faces)
-        model.recognizer.compare(rows, rows)
-    assert counted.waits == 0

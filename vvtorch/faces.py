@@ -60,6 +60,10 @@ class Detections(Batch):
     confidence: Tensor
     """(N,): the log odds that it is a face."""
 
+    def largest(self) -> Self:
+        """The first face of each photo that has one."""
+        return self[self.photo.diff(prepend=self.photo[:1] - 1).nonzero()[:, 0]]
+
     @property
     def frame(self) -> Tensor:
         """(N, 4): centre, size and roll; see `vvtorch.frames`."""

@@ -1,22 +1,21 @@
 """The whole pipeline as one module: find, vectorize, describe, compare."""
 
-import hashlib
-import itertools
 import os
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import safetensors
-import safetensors.torch
 import torch
+from safetensors import SafetensorError
 from torch import Tensor, nn
 
+from vvtorch.data.batches import STACKED_PIXELS, of_one_size
+from vvtorch.data.tensors import digest, read_tensors, write_tensors
 from vvtorch.errors import FaceError, ModelError
 from vvtorch.faces import Faces
 from vvtorch.nn.finder import Finder
+from vvtorch.nn.light import to_grey
 from vvtorch.nn.prior import Prior
-from vvtorch.nn.pyramid import CROP, Pyramid, to_grey
+from vvtorch.nn.pyramid import CROP, Pyramid
 from vvtorch.ops.contract import chunk_size, expect
 from vvtorch.recognition import PatchRecognizer, Recognizer, Threshold
 from vvtorch.recognition.threshold import FixedThreshold
@@ -75,31 +74,28 @@ class Model(nn.Module):
     def _faces(self, photos: Photos, name: str, *, colour: bool, crop: tuple[int, float] = CROP) -> Iterator[Faces]:
         """The largest face in each photo, a few photos of one size at a time."""
         done = 0
-        for batch in _batches(photos, name):
+        for batch in _batches(photos, name, self.device):
             batch = batch.to(self.dtype)
             grey = Pyramid(to_grey(batch))
-            found = self.finder(grey)
-            counts = found.photo.bincount(minlength=len(batch))
-            if not counts.all():
-                raise FaceError(f"{name}[{done + int(counts.argmin())}]: no face found")
-            yield (Pyramid(batch) if colour else grey).faces(found[counts.cumsum(0) - counts], *crop)
+            found = self.finder(grey).largest()
+            if len(found) < len(batch):
+                faceless = min(set(range(len(batch))) - set(found.photo.tolist()))
+                raise FaceError(f"{name}[{done + faceless}]: no face found")
+            yield (Pyramid(batch) if colour else grey).faces(found, *crop)
             done += len(batch)
 
     def fingerprint(self) -> str:
         """Changes whenever the rows that `describe` gives would."""
         kinds = " ".join(map(_settings, self.recognizer.modules()))
         state = self.finder.landmarker.state_dict() | self.recognizer.state_dict(prefix="recognizer.")
-        return _digest(state, kinds)[:32]
+        return digest(state, kinds)[:32]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a safetensors file, whole or not at all. Large tensors are kept in half precision."""
         if type(self.recognizer) is not PatchRecognizer or type(self.finder) is not Finder:
             raise ModelError("a model file holds the default finder and recognizer; keep other parts' `state_dict`")
-        state = {k: (v.half() if v.numel() > 50_000 else v).cpu().contiguous() for k, v in self.state_dict().items()}
-        with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
-            draft = Path(folder, "model")
-            draft.write_bytes(safetensors.torch.save(state, {"format": FORMAT, "sha256": _digest(state)}))
-            draft.replace(path)
+        state = {key: value.half() if value.numel() > 50_000 else value for key, value in self.state_dict().items()}
+        write_tensors(Path(path), state, {"format": FORMAT, "sha256": digest(state, FORMAT)})
 
 
 def pretrained(path: str | os.PathLike[str] | None = None) -> Model:
@@ -108,19 +104,17 @@ def pretrained(path: str | os.PathLike[str] | None = None) -> Model:
     if not path.is_file():
         raise ModelError(f"{path}: no such model file")
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            marks = file.metadata() or {}
-            if marks.get("format") != FORMAT:
-                raise ModelError(f"{path}: not a model that this vvtorch reads; expected the format {FORMAT}")
-            state = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
-        if marks.get("sha256") != _digest(state):
+        state, marks = read_tensors(path)
+        if marks.get("format") != FORMAT:
+            raise ModelError(f"{path}: not a model that this vvtorch reads; expected the format {FORMAT}")
+        if marks.get("sha256") != digest(state, FORMAT):
             raise ModelError(f"{path}: the model file is damaged")
         with torch.random.fork_rng(devices=[]), torch.device("cpu"):
             prior = Prior()
-            prior.turning = state["prior.turning"]
+            prior.turning = state["prior.turning"].clone()  # The file's own tensors change if it is overwritten.
             model = Model(Finder(), prior, PatchRecognizer(prior.reference), Threshold())
         model.load_state_dict(state)
-    except (safetensors.SafetensorError, OSError, KeyError, RuntimeError) as error:
+    except (SafetensorError, OSError, KeyError, RuntimeError) as error:
         raise ModelError(f"{path}: not a vvtorch model, or damaged ({str(error).splitlines()[0]})") from None
     return model.eval()
 
@@ -132,27 +126,20 @@ def _settings(module: nn.Module) -> str:
     return f"{type(module).__name__}{plain}"
 
 
-def _digest(state: dict[str, Tensor], about: str = FORMAT) -> str:
-    digest = hashlib.sha256(about.encode())
-    for key, value in sorted(state.items()):
-        digest.update(key.encode())
-        digest.update(value.detach().cpu().flatten().view(torch.uint8).numpy().data)
-    return digest.hexdigest()
-
-
-def _batches(photos: Photos, name: str) -> Iterator[Tensor]:
+def _batches(photos: Photos, name: str, device: torch.device) -> Iterator[Tensor]:
+    batches: Iterable[Tensor]
     if isinstance(photos, Tensor):
         expect(name, photos, "..., C, H, W")
-        runs = [photos.reshape(-1, *photos.shape[-3:])] if photos.numel() else []
+        size = chunk_size(photos.shape[-2:].numel(), device, STACKED_PIXELS)
+        batches = photos.reshape(-1, *photos.shape[-3:]).split(size) if photos.numel() else ()
     else:
         for index, photo in enumerate(photos):
             expect(f"{name}[{index}]", photo, "C, H, W")
-        runs = [torch.stack(list(run)) for _, run in itertools.groupby(photos, lambda photo: photo.shape)]
-    for run in runs:
-        if run.shape[1] not in (1, 3):
-            raise ValueError(f"{name} has shape {tuple(run.shape)}; expected (B, C, H, W) with 1 or 3 channels")
-        for batch in run.split(chunk_size(run.shape[-2:].numel(), run.device, 1 << 22)):
-            low, high = batch.detach().aminmax()
-            if not -0.25 <= low <= high <= 1.25:
-                raise ValueError(f"{name} runs from {low:g} to {high:g}; expected the range [0, 1]")
-            yield batch
+        batches = map(torch.stack, of_one_size(photos, Tensor.size, device))
+    for batch in batches:
+        if batch.shape[1] not in (1, 3):
+            raise ValueError(f"{name} has shape {tuple(batch.shape)}; expected (B, C, H, W) with 1 or 3 channels")
+        low, high = torch.stack(batch.detach().aminmax()).tolist()
+        if not -0.25 <= low <= high <= 1.25:
+            raise ValueError(f"{name} runs from {low:g} to {high:g}; expected the range [0, 1]")
+        yield batch

@@ -11,12 +11,12 @@ import hydra
 import pytest
 import torch
 
+from tests.experiments import TWO_PROCESSES
 from vvtorch.data.sets import Record
 from vvtorch.experiments.launch import CONF
 from vvtorch.experiments.metrics import Outcome
 
-TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
-TORCHRUN += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "-m", "vvtorch", "eval", "device=cpu"]
+TORCHRUN = [*TWO_PROCESSES, "-m", "vvtorch", "eval", "device=cpu"]
 
 
 @pytest.fixture
@@ -83,8 +83,13 @@ def test_every_config_makes_its_part(group, tmp_path):
 def test_a_mistake_gets_a_short_message(cli, tmp_path, override, status, words):
     done = cli("eval", f"faces={tmp_path}", f"hydra.run.dir={tmp_path}", override)
     assert done.status == status
-    assert words in done.err.splitlines()[-1]
-    assert len(done.err.splitlines()) <= 2
+    (line,) = done.err.splitlines()
+    assert words in line
+
+
+def test_paths_are_from_where_the_command_was_given(evaluate, faces, monkeypatch):
+    monkeypatch.chdir(faces.parent)
+    assert evaluate("data=pointing", f"faces={faces.name}", "hydra.job.chdir=true")["vvtorch"]["probes"] == 105
 
 
 @pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])

@@ -1,11 +1,13 @@
 import copy
 import json
+import subprocess
 
 import pytest
 import torch
 from safetensors.torch import load_file
 from torchvision.transforms.v2.functional import to_pil_image
 
+from tests.experiments import TWO_PROCESSES
 from vvtorch.faces import Faces
 from vvtorch.training.checkpoints import Checkpoints
 from vvtorch.training.tuning import identity_loss, stages
@@ -53,6 +55,35 @@ def test_own_prototypes_train_a_model_that_enrols_and_a_broken_run_resumes(cli, 
         first, second = (load_file(run / file) for run in (whole, resumed))
         torch.testing.assert_close(first, second, atol=0, rtol=0, equal_nan=True)
     assert len(json.loads((resumed / "validation.json").read_text())["error"]) == 3
+
+
+WORKER = """
+import sys
+from safetensors.torch import save_file
+from vvtorch.cli import main
+from vvtorch.training import tuning, workers
+
+def spy(recognizer, halves, peers, loss=tuning.identity_loss, folder=sys.argv[1]):
+    state = {key: value.contiguous() for key, value in recognizer.state_dict().items()}
+    save_file(state | {"batch": halves.texture.detach().contiguous()}, f"{folder}/{workers.rank()}")
+    return loss(recognizer, halves, peers)
+
+tuning.identity_loss = spy
+sys.exit(main(sys.argv[2:]))
+"""
+
+
+def test_two_processes_share_each_batch_and_keep_one_set_of_weights(own, tmp_path):
+    (tmp_path / "worker.py").write_text(WORKER)
+    overrides = [*SMALL.split(), "descriptor.steps=0", f"faces={own}", f"hydra.run.dir={tmp_path / 'run'}"]
+    subprocess.run([*TWO_PROCESSES, tmp_path / "worker.py", tmp_path, "train", *overrides], check=True)
+    first, second = (load_file(tmp_path / rank) for rank in "01")
+    batches = first.pop("batch"), second.pop("batch")
+    assert len(batches[0]) == len(batches[1]) == 4  # Two of the four people each, in two sittings.
+    assert not torch.equal(*batches)
+    assert first["emphasis"].any()
+    torch.testing.assert_close(first, second, atol=0, rtol=0)
+    assert (tmp_path / "run" / "model.safetensors").is_file()
 
 
 @pytest.mark.parametrize(

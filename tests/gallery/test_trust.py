@@ -18,7 +18,8 @@ import torch
 from torchvision.transforms.v2.functional import to_pil_image
 
 from vvtorch.cli import main
-from vvtorch.gallery import cache, survey
+from vvtorch.data import batches
+from vvtorch.gallery import cache
 from vvtorch.gallery.store import Portrait, Store
 
 PEOPLE = 24
@@ -27,7 +28,7 @@ PEOPLE = 24
 def command(arguments, log, file_limit):
     torch.set_num_threads(1)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    survey._BATCH_PHOTOS = cache._REBUILD = 2  # Many transactions, so that kills land in some.
+    batches._SMALLEST, cache._REBUILD = 4_000_000, 2  # Many transactions, so that kills land in some.
     sys.stdout = sys.stderr = log.open("w", buffering=1)
     if file_limit:
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))

@@ -20,6 +20,8 @@ from vvtorch.pictures import explain
 
 T = TypeVar("T")
 
+_DONE = {"enrolled": "enrolled", "added": "added another photo of", "unchanged": "already enrolled as"}
+
 
 def enroll(args: Namespace) -> int:
     """Enrol every photo that can be, and say what became of each."""
@@ -41,11 +43,8 @@ def enroll(args: Namespace) -> int:
 def _report(file: str, result: Enrolment) -> str:
     if result.error:
         return str(result.error) if str(result.error).startswith(file) else f"{file}: {result.error}"
-    done = {"enrolled": "enrolled", "added": "added another photo of", "unchanged": "already enrolled as"}[
-        result.status
-    ]
     alike = f"; it also strongly matches {result.resembles.name}" if result.resembles else ""
-    return f"{file}: {done} {result.name}{alike}"
+    return f"{file}: {_DONE[result.status]} {result.name}{alike}"
 
 
 def identify(args: Namespace) -> int:

@@ -47,19 +47,12 @@ def table(file_width: int, name_width: int) -> tuple[str, Callable[[Line], str]]
         return f"{padded(file, file_width)}  {padded(name, name_width)}  {numbers}  {printable(others)}".rstrip()
 
     def format_line(line: Line) -> str:
-        numbers = [
-            "" if line[key] is None else f"{line[key]:z.{digits}f}"
-            for key, digits in (("score", 2), ("yaw", 0), ("pitch", 0))
-        ]
+        def number(key: str, digits: int) -> str:
+            return "" if line[key] is None else f"{line[key]:z.{digits}f}"
+
+        name = line["name"] or f"({line['status'].replace('_', ' ')})"
         others = ", ".join(f"{c['name']} {c['score']:z.2f}" for c in line["candidates"] if c["name"] != line["name"])
-        return row(
-            line["file"],
-            line["name"] or f"({line['status'].replace('_', ' ')})",
-            numbers[0],
-            numbers[1],
-            numbers[2],
-            others,
-        )
+        return row(line["file"], name, number("score", 2), number("yaw", 0), number("pitch", 0), others)
 
     return row("file", "name", "score", "yaw", "pitch", "other candidates"), format_line
 
@@ -77,9 +70,8 @@ def spreadsheet() -> tuple[str, Callable[[Line], str]]:
         cells = [line[key] for key in ("file", "status", "name", "score")]
         return row(*cells, best, line["yaw"], line["pitch"], *(line["box"] or [None] * 4))
 
-    return "\ufeff" + row(
-        "file", "status", "name", "score", "closest", "yaw", "pitch", "x0", "y0", "x1", "y1"
-    ), format_line
+    heading = row("file", "status", "name", "score", "closest", "yaw", "pitch", "x0", "y0", "x1", "y1")
+    return "\ufeff" + heading, format_line
 
 
 def _inert(cell: str) -> str:

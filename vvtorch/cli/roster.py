@@ -12,11 +12,8 @@ def list_people(args: Namespace) -> int:
     people = Store(args.gallery).people()
     width = max(map(len, people), default=0)
     for name, photos in people.items():
-        print(
-            as_json({"name": name, "photos": photos})
-            if args.json
-            else f"{padded(name, width)}  {counted(photos, 'photo')}"
-        )
+        row = f"{padded(name, width)}  {counted(photos, 'photo')}"
+        print(as_json({"name": name, "photos": photos}) if args.json else row)
     if not people:
         say(f"{args.gallery}: nobody is enrolled")
     return 0

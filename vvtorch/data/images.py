@@ -38,12 +38,15 @@ class Picture:
 
     def grey(self) -> Tensor:
         """(1, H, W) uint8."""
-        image = self.image if self.image.mode == "L" else self.image.convert("L")
-        return torch.from_numpy(np.array(image))[None]
+        return (self if self.image.mode == "L" else Picture(self.image.convert("L"))).pixels()
+
+    def pixels(self) -> Tensor:
+        """(C, H, W) uint8."""
+        return torch.from_numpy(np.atleast_3d(np.array(self.image)).transpose(2, 0, 1))
 
     def tensor(self) -> Tensor:
         """(C, H, W) float, in [0, 1]."""
-        return torch.from_numpy(np.atleast_3d(np.array(self.image))).permute(2, 0, 1) / 255
+        return self.pixels() / 255
 
 
 def describe(photo: Photo) -> str:

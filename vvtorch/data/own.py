@@ -11,6 +11,7 @@ from vvtorch.data.prototypes import Prototypes
 from vvtorch.data.sets import Record
 from vvtorch.errors import DataError
 from vvtorch.nn.finder import Finder
+from vvtorch.nn.pyramid import Pyramid
 
 FEWEST_PEOPLE = 9
 """A third of them are held out to set the threshold on."""
@@ -26,9 +27,8 @@ def read_own(root: Path, finder: Finder) -> Prototypes:
     for frontal, need in ((True, "a neutral photo at yaw 0 and pitch 0"), (False, "a second view")):
         if lacking := people - {record.person for record in records if (record.take == (0, 0, "neutral")) == frontal}:
             raise DataError(f"{table}: {min(lacking)} lacks {need}")
-    found = [
-        finder(read_grey(root / r.file)[None].to(finder.landmarker.mean) / 255).landmarks[:1].cpu() for r in records
-    ]
+    photos = (Pyramid(read_grey(root / record.file)[None].to(finder.landmarker.mean.device)) for record in records)
+    found = [finder(photo).landmarks[:1].cpu() for photo in photos]
     if faceless := [record.file for record, landmarks in zip(records, found, strict=True) if not len(landmarks)]:
         raise DataError(f"{table}: no face found in {', '.join(faceless)}")
     return Prototypes(root, records, torch.cat(found))
@@ -51,7 +51,6 @@ def _records(table: Path) -> list[Record]:
             person, expression = unicodedata.normalize("NFC", row["person"]), row.get("expression") or "neutral"
             records.append(Record(row["file"], "own", person, True, 1, yaw, pitch, expression.lower()))
         except (KeyError, ValueError, OverflowError):
-            raise DataError(
-                f"{table}, line {reader.line_num}: expected a file, a person, and yaw and pitch in degrees"
-            ) from None
+            expected = "a file, a person, and yaw and pitch in degrees"
+            raise DataError(f"{table}, line {reader.line_num}: expected {expected}") from None
     return records

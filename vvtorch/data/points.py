@@ -31,10 +31,7 @@ def _arrays(path: Path) -> dict[str, np.ndarray]:
             arrays = dict(file)
     except (OSError, ValueError, TypeError, EOFError) as error:
         raise DataError(f"{path}: {getattr(error, 'strerror', None) or 'not an .npz of plain arrays'}") from None
-    if (
-        not {"files", "points"} <= arrays.keys()
-        or arrays["points"].ndim != 3
-        or len(arrays["files"]) != len(arrays["points"])
-    ):
+    files, points = (arrays.get(name, np.empty(0)) for name in ("files", "points"))
+    if points.ndim != 3 or files.shape != points.shape[:1]:
         raise DataError(f"{path}: expected the arrays `files` (N,) and `points` (N, K, 2 or 3)")
     return arrays

@@ -51,9 +51,8 @@ def _clutter(photo: Image.Image, box: Box) -> Image.Image:
     """Only an oval a little larger than the face is kept."""
     oval, margin = Image.new("L", photo.size), 0.12 * (box[3] - box[1])
     ImageDraw.Draw(oval).ellipse((box[0] - margin, box[1] - margin, box[2] + margin, box[3] + margin), 255)
-    return Image.composite(
-        photo, drawn_shapes().resize(photo.size).convert("RGB"), oval.filter(ImageFilter.GaussianBlur(3))
-    )
+    behind = drawn_shapes().resize(photo.size).convert("RGB")
+    return Image.composite(photo, behind, oval.filter(ImageFilter.GaussianBlur(3)))
 
 
 def _in_12_megapixels(photo: Image.Image, box: Box) -> Image.Image:

@@ -9,7 +9,7 @@ from vvtorch.experiments.trial import Trial
 from vvtorch.faces import Faces
 from vvtorch.nn.alignment import eye_frame, eye_normalised
 from vvtorch.nn.correspondence import on_object
-from vvtorch.nn.pyramid import to_grey
+from vvtorch.nn.light import to_grey
 from vvtorch.pictures import on_backdrop, sheet
 
 

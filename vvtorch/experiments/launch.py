@@ -1,5 +1,6 @@
 """Starting a Hydra run from the `vvtorch` command."""
 
+import contextlib
 import importlib
 import os
 import sys
@@ -8,7 +9,8 @@ from unittest import mock
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import HydraException, InstantiationException
+from hydra.errors import HydraException
+from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
@@ -24,15 +26,27 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 _JOBS = {"train": "vvtorch.experiments.train", "eval": "vvtorch.experiments.evaluate"}
 
 
-def _run(config: DictConfig) -> None:
+def _job(config: DictConfig, name: str, out: Path) -> None:
     if config.faces is None:
         raise UsageError("no face sets; give faces=DIR, or set VVTORCH_FACES")
     if not Path(str(config.faces)).is_dir():
         raise DataError(f"{config.faces}: no such folder of face sets")
     seed_all(config.seed)
-    run, device = HydraConfig.get(), pick_device(config.device)
+    device = pick_device(config.device)
     with workers.joined(device):
-        importlib.import_module(_JOBS[run.job.config_name or ""]).run(config, Path(run.runtime.output_dir), device)
+        importlib.import_module(_JOBS[name]).run(config, out, device)
+
+
+def _run(config: DictConfig) -> None:
+    run = HydraConfig.get()
+    try:
+        # Paths are from where the command was given, even if Hydra or a launcher has moved elsewhere.
+        with contextlib.chdir(run.runtime.cwd):
+            _job(config, run.job.config_name or "", Path(run.runtime.output_dir))
+    except VVTorchError as error:
+        if run.mode == RunMode.MULTIRUN:  # Hydra says which job of the sweep it was.
+            raise
+        raise SystemExit(error) from None
 
 
 def launch(job: str, arguments: list[str]) -> None:
@@ -47,7 +61,9 @@ def launch(job: str, arguments: list[str]) -> None:
     ):
         try:
             main()
-        except (HydraException, InstantiationException, OmegaConfBaseException) as error:
+        except SystemExit as stop:
+            raise (stop.args[0] if stop.args and isinstance(stop.args[0], VVTorchError) else stop) from None
+        except (HydraException, OmegaConfBaseException) as error:
             if isinstance(error.__cause__, VVTorchError):
                 raise error.__cause__ from None
             raise UsageError(" ".join(str(error).split("Config search path")[0].split())) from None

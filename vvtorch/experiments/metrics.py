@@ -91,9 +91,8 @@ class Outcome:
 
     def _interval(self) -> list[float]:
         """A 95% bootstrap interval over people, whose probes are not independent."""
-        person = torch.from_numpy(
-            np.unique(np.array([p.person for p in self.probes])[self.known.numpy()], return_inverse=True)[1]
-        )
+        names = np.array([probe.person for probe in self.probes])[self.known.numpy()]
+        person = torch.from_numpy(np.unique(names, return_inverse=True)[1])
         hits, counts = person.bincount(self.right[self.known]), person.bincount()
         draws = torch.randint(len(hits), (2000, len(hits)), generator=torch.Generator().manual_seed(0))
         return (hits[draws].sum(1) / counts[draws].sum(1)).quantile(hits.new_tensor([0.025, 0.975])).tolist()

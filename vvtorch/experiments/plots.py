@@ -1,4 +1,4 @@
-"""The figures that an evaluation leaves."""
+"""The figures that a run leaves."""
 
 import math
 from collections.abc import Callable
@@ -100,9 +100,8 @@ def plot_mistakes(outcome: Outcome, photos: Photos, path: Path) -> None:
 def plot_tuning(curve: Tensor, path: Path) -> None:
     """The loss and the validation error of gradient training, from rows of step, loss and error."""
     figure = Figure((10, 4), layout="constrained")
-    for axes, values, title in zip(
-        figure.subplots(1, 2), curve.T[1:], ("Identity loss", "Validation error"), strict=True
-    ):
+    titles = "Identity loss", "Validation error"
+    for axes, values, title in zip(figure.subplots(1, 2), curve.T[1:], titles, strict=True):
         axes.plot(curve[:, 0], values, ".-")
         axes.set(title=title, xlabel="step", ylim=(0, None))
     figure.savefig(path, dpi=80)

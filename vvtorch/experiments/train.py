@@ -80,9 +80,8 @@ def run(config: DictConfig, out: Path, device: torch.device) -> None:
     if config.descriptor.steps:
         recognizer = fitted("whole", bank, config.descriptor.steps)
         if helps:
-            Tuning(prototypes, bank, lamps, checkpoints, config.seed).run(
-                recognizer, "whole_tuned", None, **config.tuning
-            )
+            tuning = Tuning(prototypes, bank, lamps, checkpoints, config.seed)
+            tuning.run(recognizer, "whole_tuned", None, **config.tuning)
     if workers.rank() == 0:
         report = {"error": dict(curve[:, ::2].tolist()), "before": before, "after": after, "tuned": helps}
         report["threshold"] = {name: value.item() for name, value in threshold.named_buffers()}
@@ -95,6 +94,5 @@ def run(config: DictConfig, out: Path, device: torch.device) -> None:
 def _train_finder(config: DictConfig, prototypes: Prototypes, clutter: Clutter, device: torch.device) -> Finder:
     # Each stage keeps the heads at a little more than the resolution that it draws them at.
     detector = train_detector(Scenes(prototypes, clutter, 40), **config.detector, device=device)
-    return Finder(
-        detector, train_landmarker(Scenes(prototypes, clutter, 52), detector, **config.landmarker, device=device)
-    )
+    landmarker = train_landmarker(Scenes(prototypes, clutter, 52), detector, **config.landmarker, device=device)
+    return Finder(detector, landmarker)

@@ -18,7 +18,8 @@ from vvtorch.errors import DataError, UsageError
 from vvtorch.experiments.photos import Photos
 from vvtorch.faces import Faces
 from vvtorch.model import Model
-from vvtorch.nn import TemplateFinder, eye_normalised
+from vvtorch.nn import eye_normalised
+from vvtorch.ops.contract import chunk_size
 from vvtorch.recognition import Recognizer, VirtualViews
 from vvtorch.synthesis import Synthesizer
 from vvtorch.training import workers
@@ -40,9 +41,9 @@ class Trial:
         self.config, self.protocol, self.model, self.cache = config, protocol, model, cache
         self.prototypes = protocol.prototypes[: config.prototypes or protocol.usual_prototypes]
         self.recognizer: Recognizer = self._make("recognizer")
-        self.photos = self._photos("plain", lambda: {})
-        if type(self.recognizer).fit is not Recognizer.fit:
-            self.recognizer.fit(self._examples)
+        self.photos = self._photos("plain")
+        if self.recognizer.learns:
+            self.recognizer.fit(self._examples(self.prototypes))
         self.synthesizer: Synthesizer | None = self._make("synthesis") if config.synthesis else None
         self.takes = self._takes(config.takes)
         if self.synthesizer:
@@ -58,7 +59,7 @@ class Trial:
         standard = [self.protocol.photos[person, self.takes[0]] for person in self.prototypes]
         if missing := {record.file for record in self.protocol.enrolled + standard} - points.keys():
             raise DataError(f"{self.config.points}: it has no points for {min(missing)}")
-        return self._photos(self.config.points, lambda: {"points": points})
+        return self._photos(self.config.points, points=points)
 
     @functools.cached_property
     def views(self) -> Faces | None:
@@ -68,7 +69,8 @@ class Trial:
         faces, found = self.enrolment_photos(self.protocol.enrolled)
         people = [record.person for record, seen in zip(self.protocol.enrolled, found, strict=True) if seen]
         faces = eye_normalised(faces)
-        views = Faces.cat([self.synthesizer(faces[start : start + 8]) for start in range(0, len(faces), 8)])
+        size, synthesizer = chunk_size(faces.image.shape[1:].numel(), self.model.device, 1 << 17), self.synthesizer
+        views = Faces(*faces.in_chunks(lambda part: synthesizer(part).tensors(), size))
         if not set(people) & set(self.learnt_from):
             return views
         # Enrolled prototypes get their views from the others (§5.3).
@@ -91,9 +93,8 @@ class Trial:
         scores = table(recognizer.compare)
         if recognizer is not self.model.recognizer:
             return Scored(probes, scores.cpu(), None)
-        return Scored(
-            probes, scores.cpu(), self.model.threshold(scores, table(recognizer.likeness), len(columns)).cpu()
-        )
+        thresholds = self.model.threshold(scores, table(recognizer.likeness), len(columns))
+        return Scored(probes, scores.cpu(), thresholds.cpu())
 
     @functools.cached_property
     def _enrolled(self) -> tuple[Recognizer, Tensor, Tensor, list[Record]]:
@@ -111,9 +112,8 @@ class Trial:
             return viewed, viewed.describe_views(self.views), found, probes
         return self.recognizer, self.recognizer.describe_enrolled(faces), found, probes
 
-    @property
-    def _examples(self) -> Faces:
-        return self.photos.grid(self.protocol, self.prototypes, self.protocol.takes)[0]
+    def _examples(self, prototypes: list[str]) -> Faces:
+        return self.photos.grid(self.protocol, prototypes, self.protocol.takes)[0]
 
     def _takes(self, kind: str) -> list[Take]:
         standard, neutral = self.protocol.takes[0], [take for take in self.protocol.takes if take[2] == "neutral"]
@@ -131,17 +131,15 @@ class Trial:
         if condition == "clean" and finder is self.model.finder:
             return self.photos
 
-        def options() -> dict[str, Any]:
-            if isinstance(finder, TemplateFinder):
-                finder.fit(self.photos.grid(self.protocol, self.protocol.prototypes, self.protocol.takes)[0])
-            return {"finder": finder, "condition": condition, "seed": self.config.seed}
+        learns = hasattr(finder, "fit")
+        if learns:
+            finder.fit(self._examples(self.protocol.prototypes))
+        key = OmegaConf.to_yaml(self.config.finder), learns and self.protocol.name, condition
+        return self._photos(key, finder=finder, condition=condition, seed=self.config.seed)
 
-        learns = self.protocol.name if isinstance(finder, TemplateFinder) else None
-        return self._photos((OmegaConf.to_yaml(self.config.finder), learns, condition), options)
-
-    def _photos(self, key: object, options: Callable[[], dict[str, Any]]) -> Photos:
+    def _photos(self, key: object, **options: Any) -> Photos:
         if (key := (key, self.recognizer.colour)) not in self.cache:
-            self.cache[key] = Photos(Path(self.config.faces), self.model, colour=self.recognizer.colour, **options())
+            self.cache[key] = Photos(Path(self.config.faces), self.model, colour=self.recognizer.colour, **options)
         return self.cache[key]
 
     def _make(self, group: str) -> Any:

@@ -62,22 +62,15 @@ class Cache:
 
     def _rebuild(self, names: dict[int, str]) -> None:
         """Describe photos again from their crops. Each batch is saved as it is done, so a kill loses little."""
-        log.warning(
-            "%s: rebuilding the features of %d photos, which are another model's or damaged",
-            self.store.path,
-            len(names),
-        )
+        path = self.store.path
+        log.warning("%s: rebuilding the features of %d photos, which are another model's or damaged", path, len(names))
         ids, writable = list(names), True
         for start in tqdm(range(0, len(ids), _REBUILD), "rebuilding", unit_scale=_REBUILD, disable=None, leave=False):
             portraits = self.store.portraits(ids[start : start + _REBUILD])
             whole = {photo: portrait for photo, portrait in portraits.items() if portrait}
             for photo in portraits.keys() - whole.keys():
                 self.damaged[photo] = names[photo]
-                log.error(
-                    "%s: a photo of %r is damaged and is left out; remove and enrol them again",
-                    self.store.path,
-                    names[photo],
-                )
+                log.error("%s: a photo of %r is damaged and left out; remove and enrol them again", path, names[photo])
             if not whole:
                 continue
             recognizer = self.model.recognizer

@@ -174,9 +174,8 @@ class Gallery:
             rivals = self._search(rows, 1, besides=[portrait.name for portrait in portraits])
             for place, portrait, count, (best, bar) in zip(taken, portraits, counts, rivals, strict=True):
                 alike = best[0] if best and best[0].score >= bar else None
-                results[place] = Enrolment(
-                    portrait.name, "unchanged" if not count else "enrolled" if count == 1 else "added", alike
-                )
+                status: Literal["enrolled", "added"] = "enrolled" if count == 1 else "added"
+                results[place] = Enrolment(portrait.name, status if count else "unchanged", alike)
         return [results[place] for place in range(len(names))]
 
 
@@ -186,11 +185,8 @@ def _judge(
     bar = math.inf if face.flaw else default if threshold is None else threshold
     score = candidates[0].score if candidates else None
     name = candidates[0].name if score is not None and score >= bar else None
-    box = [
-        min(max(edge + 0.5, 0), limit) * picture.scale
-        for edge, limit in zip(face.box, picture.image.size * 2, strict=True)
-    ]
+    edges = zip(face.box, picture.image.size * 2, strict=True)
+    box = [min(max(edge + 0.5, 0), limit) * picture.scale for edge, limit in edges]
     frame = [value * picture.scale for value in face.frame[:3]] + face.frame[3:]
-    return Identification(
-        "unknown" if name is None else "match", name, score, bar, candidates, face.yaw, face.pitch, box, frame
-    )
+    status: Literal["match", "unknown"] = "unknown" if name is None else "match"
+    return Identification(status, name, score, bar, candidates, face.yaw, face.pitch, box, frame)

@@ -48,8 +48,8 @@ class Index:
         self._entries: list[tuple[int, str] | None] = []
         self._people: dict[str, set[int]] = {}
         self._numbers: dict[str, int] = {}
-        self._rows = model.prior.turning.new_zeros(0, 0, dtype=torch.float16)  # The first rows give the width.
-        self._sketches = model.prior.turning.new_zeros(0, 0)
+        self._rows = torch.zeros(0, 0, dtype=torch.float16, device=model.device)  # The first rows give the width.
+        self._sketches = self._rows.to(model.dtype, copy=True)
         self._person = self._rows.new_zeros(0, dtype=torch.long)  # −1 marks a free slot.
         self._live: _Columns | None = None
 

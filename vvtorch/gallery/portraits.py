@@ -9,13 +9,14 @@ from pathlib import Path
 import torch
 from PIL import Image
 
+from vvtorch.data.batches import Stack
 from vvtorch.data.images import Picture, decode, describe
 from vvtorch.errors import FaceError, UnreadableError
 from vvtorch.faces import Faces
 from vvtorch.gallery.store import Portrait, clean_name, file_digest
 from vvtorch.gallery.survey import Face, Sighting
 from vvtorch.model import Model
-from vvtorch.nn.pyramid import CROP, Pyramid, to_grey
+from vvtorch.nn.pyramid import CROP
 
 _SPAN, _SIZE = 2.2, 128
 """A crop spans this many face units, and a larger face is reduced to this many pixels."""
@@ -59,10 +60,10 @@ def _crop(image: Image.Image, frame: list[float]) -> tuple[list[float], bytes]:
 @torch.inference_mode()
 def face_in(model: Model, picture: Picture, frame: list[float], crop: tuple[int, float] = CROP) -> Faces:
     """The face that is known to be near `frame`, in the picture's own colours."""
-    like = model.prior.turning
-    photo = picture.tensor()[None].to(like)
-    found = model.finder.refine(Pyramid(to_grey(photo)), like.new_zeros(1).long(), like.new_tensor([frame]))
-    return Pyramid(photo).faces(found, *crop)
+    stack = Stack([picture], model.device, model.dtype)
+    where = torch.tensor([frame], device=model.device, dtype=model.dtype)
+    found = model.finder.refine(stack.grey, torch.zeros(1, dtype=torch.long, device=model.device), where)
+    return stack.faces(found, crop, colour=True)
 
 
 def open_crop(portrait: Portrait, *, colour: bool = False) -> Picture:

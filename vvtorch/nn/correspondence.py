@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
+import torch
 from torch import Tensor, nn
 
 from vvtorch import frames, ops
 from vvtorch.faces import Faces, Vectorized
 from vvtorch.nn.stored import Stored
+from vvtorch.ops.constants import literal
 from vvtorch.ops.flow import Quality
 from vvtorch.ops.resample import resample
 
@@ -56,8 +58,9 @@ class Segments(Correspondence):
         height, width = reference.image.shape[-2:]
         # The field is smooth between segments, so every second pixel is enough.
         half = (height + 1) // 2, (width + 1) // 2
-        step = reference.landmarks.new_tensor([width / half[1], height / half[0]])
-        start, end = ((side.landmarks[..., self.lines, :2] + 0.5) / step - 0.5 for side in (reference, faces))
+        step = literal(reference.landmarks, (width / half[1], height / half[0]))
+        lines = literal(step, tuple(map(tuple, self.lines)), torch.long)
+        start, end = ((side.landmarks[..., lines, :2] + 0.5) / step - 0.5 for side in (reference, faces))
         return resample(ops.flow_from_segments(start, end, half, a=0.5) * step[:, None, None], (height, width), 0)
 
 

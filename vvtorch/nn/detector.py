@@ -5,24 +5,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from vvtorch import ops
+from vvtorch.nn.layers import Residual, channels_last
+from vvtorch.nn.light import log_light
 from vvtorch.ops.constants import constant
 from vvtorch.ops.contract import wide
-
-
-def log_light(grey: Tensor) -> Tensor:
-    """Grey levels on a scale where a change of exposure is close to an offset."""
-    return grey.clamp_min(0).add_(0.03).log_()
-
-
-class Residual(nn.Module):
-    """x + conv(x), rectified."""
-
-    def __init__(self, channels: int, kernel: int = 3) -> None:
-        super().__init__()
-        self.conv = nn.Conv2d(channels, channels, kernel, padding=kernel // 2)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.conv(x).add_(x).relu_()
 
 
 class Detector(nn.Module):
@@ -62,8 +48,3 @@ class Detector(nn.Module):
 @constant
 def _cells(like: Tensor, rows: int, columns: int) -> Tensor:
     return ops.pixel_grid(rows, columns, like).permute(1, 2, 0).contiguous() * Detector.STRIDE - 0.5
-
-
-def channels_last(x: Tensor) -> Tensor:
-    """One-channel (B, 1, H, W) with strides that make a convolution answer channels-last, its fast layout."""
-    return x.view(x.shape[0], *x.shape[2:], 1).permute(0, 3, 1, 2)

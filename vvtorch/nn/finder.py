@@ -8,7 +8,8 @@ from vvtorch import frames
 from vvtorch.faces import Detections
 from vvtorch.nn.detector import Detector
 from vvtorch.nn.landmarker import Landmarker
-from vvtorch.nn.pyramid import Pyramid, to_grey
+from vvtorch.nn.light import to_grey
+from vvtorch.nn.pyramid import Pyramid
 from vvtorch.ops.contract import chunk_size, expect, in_chunks
 
 _PROPOSE, _PURSUE, _ACCEPT = -0.5, -1.0, 3.0

@@ -1,11 +1,11 @@
 """The second half of the finder: a net that reads a face's landmarks from a crop, or says it is no face."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from vvtorch.frames import POINTS
-from vvtorch.nn.detector import Residual, channels_last, log_light
+from vvtorch.nn.layers import Dense, Residual, channels_last
+from vvtorch.nn.light import log_light
 from vvtorch.ops.contract import no_autocast
 
 _MIDDLE = (..., slice(12, -12), slice(12, -12))
@@ -14,13 +14,6 @@ _MIDDLE = (..., slice(12, -12), slice(12, -12))
 
 def _stage(before: int, after: int) -> list[nn.Module]:
     return [nn.Conv2d(before, after, 3, stride=2, padding=1), nn.ReLU(inplace=True), Residual(after)]
-
-
-class _Dense(nn.Conv2d):
-    """A convolution whose kernel covers its whole input. As a matrix product it is several times faster."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        return F.linear(x.movedim(1, 3).flatten(1), self.weight.movedim(1, 3).flatten(1), self.bias)[..., None, None]
 
 
 class Landmarker(nn.Module):
@@ -38,7 +31,7 @@ class Landmarker(nn.Module):
         super().__init__()
         self.stem = nn.Sequential(nn.Conv2d(1, 16, 4, stride=2, padding=1), nn.ReLU(inplace=True))
         self.body = nn.Sequential(*_stage(16, 32), *_stage(32, 64), *_stage(64, 96))
-        self.body.extend([_Dense(96, 192, 4), nn.ReLU(inplace=True), nn.Flatten()])
+        self.body.extend([Dense(96, 192, 4), nn.ReLU(inplace=True), nn.Flatten()])
         self.head = nn.Linear(192, 1 + components)
         self.register_buffer("mean", torch.zeros(POINTS, 3))
         self.register_buffer("basis", torch.zeros(components, POINTS * 3))

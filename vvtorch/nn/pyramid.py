@@ -15,14 +15,6 @@ _FINEST_STEP = 0.8
 """A crop is read from the coarsest level on which its pixels are at least this far apart."""
 
 
-def to_grey(photos: Tensor) -> Tensor:
-    """(..., 1, H, W) from grey or RGB (..., C, H, W), with the weights that JPEG and Pillow use."""
-    if photos.shape[-3] == 1:
-        return photos
-    red, green, blue = photos.split(1, -3)
-    return (0.299 * red).add_(green, alpha=0.587).add_(blue, alpha=0.114)
-
-
 class Pyramid:
     """`pyramid[k]` is the photos (B, C, H, W), reduced by 2ᵏ. A level is made when it is first needed.
 

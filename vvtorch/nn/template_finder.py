@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from vvtorch import frames, ops
 from vvtorch.faces import Detections, Faces
 from vvtorch.nn.alignment import eye_frame, eye_normalised
-from vvtorch.nn.detector import log_light
-from vvtorch.nn.pyramid import Pyramid, to_grey
+from vvtorch.nn.light import detail, log_light, to_grey
+from vvtorch.nn.pyramid import Pyramid
 from vvtorch.nn.stored import Stored
+from vvtorch.ops.constants import literal
 
 _PIXELS, _EYES, _COARSE = 72, 30, 3
 """Exemplars are eye-normalised crops of this size. The scan sees them `_COARSE` times smaller."""
@@ -38,9 +39,9 @@ class TemplateFinder(nn.Module):
     def fit(self, examples: Faces) -> Self:
         """Take templates from N people at V poses."""
         faces = eye_normalised(examples, _PIXELS, _EYES)
-        detail = _detail(to_grey(faces.image), _EYES)
-        self.exemplars.set(Faces(detail, faces.valid, faces.landmarks, faces.pose).flatten())
-        coarse = F.avg_pool2d(detail.mean(0)[_WINDOW], _COARSE)
+        fine = _detail(to_grey(faces.image), _EYES)
+        self.exemplars.set(Faces(fine, faces.valid, faces.landmarks, faces.pose).flatten())
+        coarse = F.avg_pool2d(fine.mean(0)[_WINDOW], _COARSE)
         coarse = coarse - coarse.mean((2, 3), keepdim=True)
         self.register_buffer("templates", coarse / coarse.square().sum((2, 3), keepdim=True).sqrt())
         return self
@@ -57,17 +58,16 @@ class TemplateFinder(nn.Module):
     def _scan(self, photos: Pyramid, photo: Tensor) -> Tensor:
         """(B, PLACES, 4): the eye frames at which a template correlates best."""
         (height, width), eyes = photos.photos.shape[-2:], _EYES / _COARSE
-        scores, places = [], []
+        scores, places, like = [], [], self.exemplars.get().pose
         for share in self.shares:
             size = share * min(height, width)
             pixels = math.ceil(max(height, width) * eyes / size)
-            where = self.exemplars.get().pose.new_tensor([[width / 2, height / 2, size, roll] for roll in _ROLLS])
-            where = where.repeat(len(photo), 1)
+            where = literal(like, tuple((width / 2, height / 2, size, roll) for roll in _ROLLS)).repeat(len(photo), 1)
             crops = photos.crop(photo.repeat_interleave(len(_ROLLS)), where, pixels, pixels / eyes)
             points = frames.place_grid(frames.unit_grid(pixels, pixels / eyes, where), where)
-            detail, side = _detail(crops, eyes), self.templates.shape[-1]
-            mean, square = F.avg_pool2d(torch.cat([detail, detail.square()], 1), side, 1).split(1, 1)
-            score = F.conv2d(detail, self.templates).amax(1, keepdim=True) / (square - mean.square() + 1e-3).sqrt()
+            fine, side = _detail(crops, eyes), self.templates.shape[-1]
+            mean, square = F.avg_pool2d(torch.cat([fine, fine.square()], 1), side, 1).split(1, 1)
+            score = F.conv2d(fine, self.templates).amax(1, keepdim=True) / (square - mean.square() + 1e-3).sqrt()
             score = score.where(score == F.max_pool2d(score, 3, 1, 1), -torch.inf)
             # From a window's corner to the centre of the crop that it belongs to.
             top, left = (round((_PIXELS / 2 - edge.start) / _COARSE) for edge in _WINDOW[1:])
@@ -90,5 +90,4 @@ class TemplateFinder(nn.Module):
 
 
 def _detail(grey: Tensor, eyes: float) -> Tensor:
-    light = log_light(grey)
-    return light - ops.blur(light, eyes / 4)
+    return detail(log_light(grey), eyes / 4)

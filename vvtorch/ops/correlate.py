@@ -58,9 +58,8 @@ def correlate(
         def score(*part: Tensor) -> list[Tensor]:
             return [compare(prepare(dtype, *(value.movedim(0, -4) for value in part)), stored).movedim(-2, 0)]
 
-        return in_chunks(score, size, *(value.movedim(-4, 0) for value in side(probes, probe_mask, 1)))[0].movedim(
-            0, -2
-        )
+        by_probe = [value.movedim(-4, 0) for value in side(probes, probe_mask, 1)]
+        return in_chunks(score, size, *by_probe)[0].movedim(0, -2)
 
     offsets = itertools.product(range(-shift, shift + 1), repeat=2)
     return functools.reduce(torch.maximum, itertools.starmap(shifted, offsets)).to(probes.dtype)

@@ -16,6 +16,11 @@ class Recognizer(nn.Module):
     colour = False
     """Whether it wants faces in RGB. Otherwise they may come in grey, which is quicker."""
 
+    @property
+    def learns(self) -> bool:
+        """Whether it has a `fit` of its own. Only then are prototypes gathered for it."""
+        return type(self).fit is not Recognizer.fit
+
     def fit(self, examples: Faces) -> Self:
         """Learn from N prototypes in V views each, if there is anything to learn."""
         return self

@@ -10,7 +10,7 @@ from vvtorch.faces import Faces, Vectorized
 from vvtorch.nn.alignment import eye_normalised
 from vvtorch.nn.basis import LinearBasis
 from vvtorch.nn.correspondence import Correspondence, Segments, against, on_object, vectorize
-from vvtorch.nn.pyramid import to_grey
+from vvtorch.nn.light import to_grey
 from vvtorch.nn.stored import Stored
 from vvtorch.recognition.base import Recognizer
 
@@ -27,11 +27,8 @@ class CoefficientRecognizer(Recognizer):
 
     def __init__(self, correspondence: Correspondence | None = None, ridge: float = 0.3, shape: float = 0.3) -> None:
         super().__init__()
-        self.correspondence, self.basis, self.shares = (
-            correspondence or Segments(),
-            LinearBasis(ridge),
-            (shape, 1 - shape),
-        )
+        self.correspondence = correspondence or Segments()
+        self.basis, self.shares = LinearBasis(ridge), (shape, 1 - shape)
         self.reference, self.prototypes = Stored[Faces](), Stored[Vectorized]()
 
     def fit(self, examples: Faces) -> Self:

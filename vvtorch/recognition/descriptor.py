@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from vvtorch.nn.detector import Residual, channels_last
+from vvtorch.nn.layers import Residual, channels_last
 
 HEIGHT, WIDTH, STRIDE = 96, 56, 8
 """A half runs from the texture's edge to a little past its middle, and has a patch every `STRIDE` pixels."""

@@ -6,10 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from vvtorch import ops
 from vvtorch.faces import Batch, Faces
+from vvtorch.nn.light import detail, to_grey
 from vvtorch.nn.prior import POSE_TERMS, pose_terms
-from vvtorch.nn.pyramid import to_grey
 from vvtorch.nn.vectorizer import Vectorizer
 from vvtorch.ops.constants import literal
 from vvtorch.ops.contract import chunk_size, no_autocast
@@ -24,6 +23,8 @@ _FEATURES, _SHARES = (LEARNT, 40, 24), (0.35, 0.5, 0.15)
 _SKETCH = (12, 16, 0)
 """How much of each a sketch keeps. Training puts the most telling features first."""
 _KNOTS = 12
+SLOW = 8.0
+"""What changes over more than this many pixels of a texture is put down to the light."""
 VECTOR = PATCHES * sum(_FEATURES)
 
 
@@ -79,9 +80,9 @@ class PatchRecognizer(Recognizer):
         share = share / share.sum((2, 3), keepdim=True)
         # The log turns light into an offset, the blur removes the offset, and the division removes contrast.
         light = (texture / (texture * share).sum((2, 3), keepdim=True).clamp_min(1e-3) + 0.1).log()
-        detail = detail_of(light)
-        detail = (detail * ((detail.square() * share).sum((2, 3), keepdim=True) + 1e-3).rsqrt()).clamp(-4, 4)
-        return Halves(left_halves(detail), left_halves(seen), pose)
+        fine = detail(light, SLOW)
+        fine = (fine * ((fine.square() * share).sum((2, 3), keepdim=True) + 1e-3).rsqrt()).clamp(-4, 4)
+        return Halves(left_halves(fine), left_halves(seen), pose)
 
     def weights(self, seen: Tensor) -> Tensor:
         """(N, PATCHES): how much of each patch was seen, from `Halves.seen` (N, 1, h, w)."""
@@ -133,11 +134,6 @@ class PatchRecognizer(Recognizer):
         half[:, self.kept] = (first * second)[:, :VECTOR].unflatten(1, (PATCHES, -1)).sum(-1) * PATCHES
         half = half.unflatten(1, (1, HEIGHT // STRIDE, -1))
         return torch.cat([half, half[..., :-1].flip(-1)], -1)
-
-
-def detail_of(light: Tensor) -> Tensor:
-    """Log grey levels (..., HEIGHT, HEIGHT), less their slow changes."""
-    return light - ops.blur(light, 8.0)
 
 
 def left_halves(maps: Tensor) -> Tensor:

@@ -58,10 +58,8 @@ class RegionalViewspace(Recognizer):
         # What each view would have given had it been left out, from the one factorisation.
         own = targets - weights / inverse.diagonal(dim1=2, dim2=3)[..., None]
         held_out = own if self.negatives else torch.where(targets > 0, own, gram @ weights)
-        best, region = (
-            (held_out - targets).square().mean((2, 3)).argmin(0),
-            torch.arange(self.regions, device=eye.device),
-        )
+        best = (held_out - targets).square().mean((2, 3)).argmin(0)
+        region = torch.arange(self.regions, device=eye.device)
         widths, weights, held_out = widths[best, region], weights[best, region], held_out[best, region]
         if self.whiten:
             errors = held_out - targets @ (targets.T @ held_out / views)
@@ -79,6 +77,5 @@ class RegionalViewspace(Recognizer):
 
     def _regions(self, faces: Faces) -> Tensor:
         """Unit vectors (regions, N, D)."""
-        return F.normalize(self.front.describe(faces)[:, :VECTOR].unflatten(1, (self.regions, -1)), dim=2).transpose(
-            0, 1
-        )
+        vectors = self.front.describe(faces)[:, :VECTOR].unflatten(1, (self.regions, -1))
+        return F.normalize(vectors, dim=2).transpose(0, 1)

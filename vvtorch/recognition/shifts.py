@@ -6,7 +6,7 @@ from torch import Tensor
 from vvtorch import ops
 from vvtorch.faces import Faces
 from vvtorch.nn.alignment import eye_normalised
-from vvtorch.nn.pyramid import to_grey
+from vvtorch.nn.light import to_grey
 from vvtorch.ops.contract import chunk_size, in_chunks
 from vvtorch.recognition.base import Recognizer
 from vvtorch.recognition.templates import EYES, PIXELS

@@ -7,8 +7,7 @@ from vvtorch import frames, ops
 from vvtorch.faces import Faces
 from vvtorch.nn.alignment import eye_normalised
 from vvtorch.nn.correspondence import on_object
-from vvtorch.nn.detector import log_light
-from vvtorch.nn.pyramid import to_grey
+from vvtorch.nn.light import detail, log_light, to_grey
 from vvtorch.ops.contract import chunk_size, in_chunks
 from vvtorch.recognition.base import Recognizer
 
@@ -43,8 +42,7 @@ class TemplateRecognizer(Recognizer):
         weight = seen.to(grey) + 1e-4
         grey = ops.blur(grey.where(seen, ops.blur(grey * weight, 2.0) / ops.blur(weight, 2.0)), _BLUR)
         # Bergen and Hingorani's flow, too, works on band-passed images.
-        light = log_light(grey)
-        band = light - ops.blur(light, 4.0)
+        band = detail(log_light(grey), 4.0)
         band = 0.2 * band * (ops.blur(band.square(), 3.0) + 1e-3).rsqrt()
         parts = band if self.evened else grey, band, seen, faces.landmarks[:, _POINTS, :2], faces.pose
         return torch.cat([part.flatten(1).to(grey) for part in parts], 1)

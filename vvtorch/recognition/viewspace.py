@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from vvtorch import ops
 from vvtorch.faces import Faces
-from vvtorch.nn.pyramid import to_grey
+from vvtorch.nn.light import to_grey
 from vvtorch.nn.rbf import GaussianRBF
 from vvtorch.recognition.base import Recognizer
 

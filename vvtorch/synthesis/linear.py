@@ -1,5 +1,6 @@
 """Linear classes (Beymer & Poggio, §4.1, §5.3 and §7.4)."""
 
+from dataclasses import replace
 from typing import Self
 
 import torch
@@ -40,9 +41,7 @@ class LinearClasses(Synthesizer):
         self.between.fit(examples[:, 0])
         reference, found = vectorize(examples, self.offline)
         self.reference.set(reference)
-        self.prototypes.set(
-            Vectorized(self._reduced(found.shape), self._reduced(found.texture), found.seen, found.pose)
-        )
+        self.prototypes.set(replace(found, shape=self._reduced(found.shape), texture=self._reduced(found.texture)))
         self.register_buffer("mask", on_object(reference[0])[0])
         return self
 
@@ -65,7 +64,7 @@ class LinearClasses(Synthesizer):
         if alpha is not None:
             flow = torch.tensordot(alpha, prototypes.flow, 1)
             (image, valid), landmarks = ops.fwarp(image, flow, valid), ops.move_points(flow, landmarks)
-        first = Faces(real.image, real.valid, real.landmarks, self.reference.get().pose[0].expand_as(real.pose))
+        first = replace(real, pose=self.reference.get().pose[0].expand_as(real.pose))
         return Faces.cat([first[:, None], Faces(image, valid, landmarks, views.pose)], 1)
 
     def _masked(self, fields: Tensor) -> Tensor:

@@ -65,17 +65,15 @@ class ParallelDeformation(Synthesizer):
     def forward(self, faces: Faces) -> Faces:
         shape = self.between(self.reference.get(), faces)
         deformation = torch.tensordot(self._coefficients(shape), self.deformations, 1)
-        carried, known = ops.fwarp(
-            torch.cat([deformation, self.depth.expand(len(faces), -1, -1, -1, -1)], 2), shape[:, None]
-        )
+        depth = self.depth.expand(len(faces), -1, -1, -1, -1)
+        carried, known = ops.fwarp(torch.cat([deformation, depth], 2), shape[:, None])
         flow, depth = carried.split([2, 1], 2)
         image, valid = ops.fwarp(faces.image[:, None], flow, faces.valid[:, None], known, depth=depth)
         if self.shading:
             turned, _ = ops.fwarp(shape[:, None], deformation, depth=self.depth)
             image = ((image + _DARK) * (1 + ops.fwarp(self.ratio - 1, turned)[0]) - _DARK).clamp(0, 1)
-        return Faces(
-            image, valid, ops.move_points(flow, faces.landmarks[:, None]), self.poses.expand(len(faces), -1, -1)
-        )
+        landmarks = ops.move_points(flow, faces.landmarks[:, None])
+        return Faces(image, valid, landmarks, self.poses.expand(len(faces), -1, -1))
 
     def _flows(self, examples: Faces) -> Tensor:
         """(N, V, 2, H, W): from the standard view to each, concatenated over the views that lie between them."""

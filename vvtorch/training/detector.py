@@ -33,9 +33,8 @@ def train_detector(scenes: Scenes, steps: int, batch: int, device: torch.device)
         near, close = distance < 6.5, distance < 11
         # Cells beside a face are neither right nor wrong, but still learn where it is.
         background = torch.cat([logits[:batch][distance > 12], logits[batch:].flatten()])
-        error = (found[:batch] - truth) / torch.cat(
-            [truth[..., 2:3].expand(-1, 1, 1, 3), truth.new_full((batch, 1, 1, 1), 2)], -1
-        )
+        units = F.pad(truth[..., 2:3].expand(-1, 1, 1, 3), (0, 1), value=2)  # The face's size, and two radians.
+        error = (found[:batch] - truth) / units
         return {
             "face": F.softplus(-logits[:batch][near]).mean(),
             "background": F.softplus(background).topk(6 * batch).values.sum() / (2 * batch),

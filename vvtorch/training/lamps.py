@@ -5,9 +5,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from vvtorch import ops
+from vvtorch.nn.light import detail
 from vvtorch.nn.vectorizer import Vectorizer
 from vvtorch.recognition.descriptor import HEIGHT
-from vvtorch.recognition.patches import SPAN, detail_of, left_halves
+from vvtorch.recognition.patches import SLOW, SPAN, left_halves
 from vvtorch.training.chance import coin, log_uniform, normal, smooth_noise, uniform
 
 _CONTRAST = 0.2
@@ -22,7 +23,7 @@ class Lamps:
         depth = spline.spread(reference, axes=3)[2:] * (HEIGHT / SPAN)
         # The spline ripples between the landmarks of the outline.
         depth = ops.blur(depth, 3.5).lerp(ops.blur(depth, 0.7), (spline.margin * 8 - 0.6).clamp(0, 1))
-        fields = [detail_of(_lit(depth, 100).log()) / _CONTRAST for _ in range(0, count, 100)]
+        fields = [detail(_lit(depth, 100).log(), SLOW) / _CONTRAST for _ in range(0, count, 100)]
         self.fields = left_halves(torch.cat(fields))
 
     def __call__(self, halves: Tensor) -> Tensor:
@@ -31,10 +32,8 @@ class Lamps:
         first, second = (self.fields[torch.randint(len(self.fields), (n,)), :sides] for _ in range(2))
         # The photo's own light is unknown, so some light is taken away as well as added.
         lit = halves + (first - second * uniform(n, 0, 0.7)[:, None]) * uniform(n, -0.3, 1.2).clamp_min(0)[:, None]
-        return (
-            lit
-            * (halves.square().mean((1, 2, 3, 4), keepdim=True) / lit.square().mean((1, 2, 3, 4), keepdim=True)).sqrt()
-        )
+        before, after = (x.square().mean((1, 2, 3, 4), keepdim=True) for x in (halves, lit))
+        return lit * (before / after).sqrt()
 
 
 def _lit(depth: Tensor, n: int) -> Tensor:
@@ -50,9 +49,8 @@ def _lit(depth: Tensor, n: int) -> Tensor:
         halfway = F.normalize(lamp + torch.tensor([0, 0, 1.0])[:, None, None], dim=1)
         shine = (normals * halfway).sum(1, keepdim=True).clamp_min(0.5) ** log_uniform(n, 10, 80)
         matte = (normals * lamp).sum(1, keepdim=True).clamp_min(0)
-        light = light + uniform(n, 0, 1) * (matte + shine * coin(n, 0.7) * uniform(n, 0, 0.8)) * _unshadowed(
-            depth, lamp
-        )
+        direct = uniform(n, 0, 1) * (matte + shine * coin(n, 0.7) * uniform(n, 0, 0.8))
+        light = light + direct * _unshadowed(depth, lamp)
     return light
 
 

@@ -37,9 +37,7 @@ class Pairs:
         self.order = key.argsort(stable=True)
         self.count = key.bincount(minlength=(int(self.person.max()) + 1) * len(takes)).view(-1, len(takes))
         self.start = self.count.flatten().cumsum(0).view_as(self.count) - self.count
-        self.odds = torch.tensor(
-            [1.0 if abs(yaw) <= 45 and abs(pitch) <= 30 else 0.25 for _, _, yaw, pitch, _ in takes]
-        )
+        self.odds = torch.full((len(takes),), 0.25).index_fill_(0, take[prototypes.usual], 1)
         self.has = (self.count > 0).float()
         self.peers = self.has @ self.has.T > 0  # The people of one set.
 

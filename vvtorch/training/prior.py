@@ -30,9 +30,8 @@ def fit_prior(prototypes: Prototypes) -> Prior:
     weight = sitter.bincount()[sitter, None] ** -0.25
     change, moved = ((x - group_means(x, sitter)[sitter]) * weight for x in (terms, values))
     turning = ops.coefficients(moved.T, change.T, ridge=1e-3).T
-    standard = group_means(values - terms @ turning, sitter)[
-        group_means(smiling.repeat(2)[:, None].float(), sitter)[:, 0] == 0
-    ]
+    neutral = sitter[~smiling.repeat(2)].unique()
+    standard = group_means(values - terms @ turning, sitter)[neutral]
     prior.turning = torch.cat([standard.mean(0, keepdim=True), turning]).view_as(prior.turning)
     prior.shape_axes = _axes(standard).view_as(prior.shape_axes)
 

@@ -36,9 +36,8 @@ class Sittings(Faces):
 
     def halves(self, recognizer: PatchRecognizer) -> Halves:
         """Their virtual views, on the recognizer's device."""
-        return recognizer.halves(
-            Faces(self.image.float(), self.valid, self.landmarks, self.pose).to(recognizer.nuisance.device)
-        )
+        faces = Faces(self.image.float(), self.valid, self.landmarks, self.pose)
+        return recognizer.halves(faces.to(recognizer.nuisance.device))
 
     @torch.no_grad()
     def stored_halves(self, recognizer: PatchRecognizer) -> Halves:

@@ -40,9 +40,8 @@ def fit_threshold(
         terms = torch.stack([torch.ones_like(likeness), likeness.clamp_min(0)])[:, ~same]
         line, variance = ops.coefficients(wrong.flatten(), terms), wrong.var(1).mean()
         doubt = ((wrong.flatten() - line @ terms).var() - variance).maximum(variance / 4)
-        fits[wrong.mean().item()] = Threshold(
-            line[0].item(), line[1].item(), doubt.sqrt().item(), variance.sqrt().item()
-        )
+        level, slope = line.tolist()
+        fits[wrong.mean().item()] = Threshold(level, slope, doubt.sqrt().item(), variance.sqrt().item())
     # Users' cameras are unfamiliar, so the set whose strangers score highest is the one to go by.
     threshold, report = fits[max(fits)], {}
     for name, (scores, likeness, right) in tables.items():
