@@ -18,7 +18,7 @@ class _Normed(nn.Module):
 
     def __init__(self, conv: nn.Conv2d) -> None:
         super().__init__()
-        self.conv, self.norm = conv, nn.BatchNorm2d(conv.out_channels, momentum=0.02)
+        self.conv, self.norm = conv, nn.BatchNorm2d(conv.out_channels, momentum=0.02, device=conv.weight.device)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.norm(self.conv(x))
