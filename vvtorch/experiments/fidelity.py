@@ -22,8 +22,7 @@ def judge(trial: Trial, picture: Path) -> dict[str, float]:
     wanted = [list(take[:2]) for take in trial.takes]
     if views is None or count < 2 or views.pose[0, :count].tolist() != wanted:
         return {}
-    found = trial.photos(protocol.enrolled)[1]
-    people = [record.person for record, seen in zip(protocol.enrolled, found, strict=True) if seen]
+    people = trial.people
     real, tested = trial.photos.grid(protocol, [p for p in people if p not in protocol.prototypes], trial.takes)
     real, views = eye_normalised(real), views[[people.index(person) for person in tested]][:, :count]
     rows = torch.stack([real.image[:3], on_backdrop(views[:3])], 1)

@@ -1,6 +1,7 @@
 """One row of an evaluation: its parts, made from its config and fitted, on one draw of one protocol."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,14 +62,18 @@ class Trial:
             raise DataError(f"{self.config.points}: it has no points for {min(missing)}")
         return self._photos(self.config.points, points=points)
 
+    @property
+    def people(self) -> list[str]:
+        """The enrolled people whose face was found."""
+        found = self.photos(self.protocol.enrolled)[1].tolist()
+        return [record.person for record in itertools.compress(self.protocol.enrolled, found)]
+
     @functools.cached_property
     def views(self) -> Faces | None:
         """(E, V): the virtual views of the enrolled faces that were found."""
         if not self.synthesizer:
             return None
-        faces, found = self.enrolment_photos(self.protocol.enrolled)
-        people = [record.person for record, seen in zip(self.protocol.enrolled, found, strict=True) if seen]
-        faces = eye_normalised(faces)
+        faces, people = eye_normalised(self.enrolment_photos(self.protocol.enrolled)[0]), self.people
         size, synthesizer = chunk_size(faces.image.shape[1:].numel(), self.model.device, 1 << 17), self.synthesizer
         views = Faces(*faces.in_chunks(lambda part: synthesizer(part).tensors(), size))
         if not set(people) & set(self.learnt_from):
