@@ -28,6 +28,17 @@ def test_enrol_identify_list_remove(cli, roster, people):
     assert (line["status"], line["name"], len(line["candidates"])) == ("unknown", None, 3)
 
 
+def test_the_table_shows_the_score_that_was_needed(cli, roster, people):
+    heading, line = cli("identify", people, roster / "front" / "p0.png", "--threshold", 1.5).out.splitlines()
+    cells = dict(zip(heading.split(), line.split(), strict=False))
+    assert (cells["name"], cells["score"], cells["needed"]) == ("(unknown)", "1.00", "1.50")
+
+
+def test_a_mistyped_name_gets_a_hint(cli, roster, people):
+    cli("enroll", people, roster / "turned" / "p0.png", "--name", "Ada Lovelace")
+    assert "did you mean 'Ada Lovelace'?" in cli("remove", people, "ada lovelace").err
+
+
 def test_bad_files_get_a_line_each_and_lose_nothing_else(cli, roster, tmp_path):
     folder, people = tmp_path / "in", tmp_path / "people.db"
     folder.mkdir()

@@ -9,6 +9,7 @@ from PIL import Image, ImageOps
 from vvtorch import frames, read_image
 from vvtorch.data.points import read_points
 from vvtorch.data.sets import read_set
+from vvtorch.nn.pyramid import Pyramid
 from vvtorch.nn.yunet import YuNetFinder
 
 FIVE = [frames.LEFT_IRIS, frames.RIGHT_IRIS, frames.NOSE_TIP, frames.LEFT_MOUTH, frames.RIGHT_MOUTH]
@@ -53,6 +54,21 @@ def test_nothing_is_found_in_pictures_with_no_face(find, name):
 @pytest.mark.parametrize("size", [(1, 1), (3, 900), (33, 31), (200, 200)])
 def test_odd_and_flat_pictures_hold_no_face(model, size):
     assert len(model.finder(torch.ones(2, 3, *size))) == 0
+
+
+def test_a_pyramid_of_bytes_is_that_of_their_floats():
+    photos = torch.randint(256, (2, 3, 131, 70), dtype=torch.uint8)
+    of_bytes, of_floats = list(Pyramid(photos)), list(Pyramid(photos / 255))
+    assert [level.shape[-2:] for level in of_bytes] == [(131, 70), (65, 35), (32, 17)]
+    torch.testing.assert_close(of_bytes, of_floats)
+    torch.testing.assert_close(of_bytes[2], torch.nn.functional.avg_pool2d(photos / 255, 4))
+
+
+def test_crops_from_several_levels_keep_their_order():
+    pyramid, photo = Pyramid(torch.rand(2, 1, 200, 200)), torch.tensor([1, 0, 1, 0])
+    where = torch.tensor([[100, 90, size, 0.2] for size in (150.0, 20, 60, 140)])
+    alone = [pyramid.crop(photo[i, None], where[i, None], 32, 1.0) for i in range(4)]
+    torch.testing.assert_close(pyramid.crop(photo, where, 32, 1.0), torch.cat(alone))
 
 
 def test_a_photo_is_found_alike_in_any_batch(model, draw):

@@ -30,7 +30,7 @@ def modules():
 def test_a_layer_imports_only_those_before_it():
     order = LAYERS.split()
     for layer, path in modules():
-        used = {name.split(".")[1] for name in imports(path) if name.startswith("vvtorch.")}
+        used = {name.split(".")[1] for name in imports(path) if name.startswith("vvtorch.")} - {"__version__"}
         assert used <= set(order[: order.index(layer) + 1]), path
 
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from vvtorch.gallery.gallery import Gallery
     from vvtorch.model import Model, pretrained
 
+__version__ = "0.2.0"
 __all__ = ["Gallery", "Model", "VVTorchError", "nn", "ops", "pretrained", "read_image", "recognition", "synthesis"]
 
 _HOMES = {"Gallery": "gallery.gallery", "Model": "model", "pretrained": "model", "read_image": "data.images"}

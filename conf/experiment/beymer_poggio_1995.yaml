@@ -1,5 +1,6 @@
 # @package _global_
 # Figure 16 and Table 1 of Beymer & Poggio (1995), and what the paper only proposes.
+only_for: eval
 protocols: [pointing-grid, london]
 conditions: [half_rolled]
 by_protocol:

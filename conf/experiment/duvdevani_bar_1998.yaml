@@ -1,5 +1,6 @@
 # @package _global_
 # The experiments of Duvdevani-Bar et al. (1998), and its closing conjecture.
+only_for: eval
 protocols: [london-18]
 
 every_way: ways=3 with_enrolled=true

@@ -1,6 +1,7 @@
 # @package _global_
 # vvtorch train experiment=shipped: the whole recipe of the shipped model. The backgrounds are Debian's
 # mate-backgrounds, lomiri-wallpapers-16.04 and plasma-workspace-wallpapers.
+only_for: train
 backgrounds: [/usr/share/backgrounds, /usr/share/wallpapers]
 finder:
   train: true

@@ -77,6 +77,7 @@ def test_every_config_makes_its_part(group, tmp_path):
         ("protocol=[orl]", 2, "protocol"),
         ("recognizer=tempaltes", 2, "templates"),
         ("protocols=[paris]", 1, "no protocol is called 'paris'"),
+        ("experiment=shipped", 2, "is for `vvtorch train`"),
         ("faces=/no/such", 1, "no such folder"),
     ],
 )

@@ -89,13 +89,15 @@ def test_two_processes_share_each_batch_and_keep_one_set_of_weights(own, tmp_pat
 @pytest.mark.parametrize(
     ("table", "words"),
     [
-        ("file,person\na.jpg,ada", "line 2: expected a file, a person, and yaw and pitch"),
+        ("file,person\na.jpg,ada", "its first line names no column 'yaw'"),
+        ("file,person,yaw,pitch\na.jpg,ada,−30°,up", "line 2: pitch is 'up'; expected degrees"),
+        ("file,person,yaw,pitch\na.jpg,ada,0,0\nTotal,,0,0", "line 3: it gives no person"),
         ("file,person,yaw,pitch\na.jpg,ada,0,0", "1 people; expected at least 9"),
         ("file,person,yaw,pitch\n" + "".join(f"{i}.jpg,p{i},0,0\n" for i in range(9)), "p0 lacks a second view"),
     ],
 )
 def test_a_wrong_table_is_explained(cli, tmp_path, table, words):
-    (tmp_path / "prototypes.csv").write_text(table)
+    (tmp_path / "prototypes.csv").write_text(table, "utf-8")
     assert words in cli("train", "data=own", f"faces={tmp_path}", f"hydra.run.dir={tmp_path}").err
 
 

@@ -35,6 +35,20 @@ def command(arguments, log, file_limit):
     sys.exit(main([*arguments, "--device", "cpu"]))
 
 
+def test_a_forked_process_opens_its_own_connection(tmp_path):
+    store = Store(tmp_path / "people.db")
+    store.add([(Portrait("ada", b"1", b"", [0, 0, 1, 0], b"crop"), b"row")], "model")
+    openings = store.version()[0]
+
+    def child():
+        sys.exit(store.remove("ada") != 1 or store.version()[0] == openings)
+
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    process.join()
+    assert (process.exitcode, store.people(), store.version()[0]) == (0, {}, openings)
+
+
 @pytest.fixture
 def start(tmp_path):
     """Start a command in a new process that has torch imported already. Its output goes to `process.log`."""

@@ -53,6 +53,15 @@ def test_a_sparse_grid_samples_the_dense_response(size):
     assert_close(sparse, dense[..., 2::5, 2::5][..., : size[0] // 5, : size[1] // 5], atol=1e-5, rtol=0)
 
 
+@pytest.mark.parametrize("stride", [1, 2, 3, 4])
+def test_a_stride_is_a_sparse_grid(stride):
+    image, wavelength, orientation = torch.rand(2, 1, 23, 30), torch.tensor([4.0, 9]), torch.tensor([0.3, 2.0])
+    y, x = ((torch.arange(side // stride) + 0.5) * stride - 0.5 for side in (23, 30))
+    assert_close(
+        ops.gabor(image, wavelength, orientation, stride=stride), ops.gabor_at(image, wavelength, orientation, x, y)
+    )
+
+
 def test_a_bank_learns_a_wave():
     wave, bank = (grid((40, 40))[:1] * 2 * math.pi / 6).cos(), GaborBank([7.5], 1, stride=20)
     optimiser = torch.optim.Adam([bank.log_wavelength], 0.02)

@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable
 from pathlib import Path
 
+from vvtorch import __version__
+
 Add = Callable[..., object]
 """A parser's `add_argument`."""
 
@@ -40,6 +42,7 @@ def parser() -> argparse.ArgumentParser:
         epilog="examples:\n  vvtorch enroll people.db portraits/\n  vvtorch identify people.db party/",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    top.add_argument("--version", action="version", version=f"vvtorch {__version__}")
     commands = top.add_subparsers(metavar="COMMAND", required=True)
 
     def command(name: str, run: str, summary: str, *shared: Callable[[Add], None]) -> Add:

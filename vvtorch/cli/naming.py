@@ -54,7 +54,7 @@ def identify(args: Namespace) -> int:
     files, status = [file for _, file in _photos(args)], 0
     format_line: Callable[[Line], str]
     if args.json:
-        heading, format_line = "", as_json
+        heading, format_line = "", lambda line: as_json({key: line[key] for key in line if key != "needed"})
     elif args.csv:
         heading, format_line = spreadsheet()
         if isinstance(sys.stdout, io.TextIOWrapper):
@@ -85,6 +85,7 @@ def _line(file: str, face: Identification) -> Line:
         "status": face.status,
         "name": face.name,
         "score": rounded(face.score, 3),
+        "needed": face.threshold,
         "candidates": [{"name": c.name, "score": round(c.score, 3)} for c in face.candidates],
         "yaw": rounded(face.yaw, 1),
         "pitch": rounded(face.pitch, 1),

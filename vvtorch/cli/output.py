@@ -5,11 +5,11 @@ import io
 import json
 import sys
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 Line = dict[str, Any]
-"""One result, with the keys that `identify --json` prints."""
+"""One result: the keys that `identify --json` prints, and the score that it `needed`."""
 
 
 def printable(text: str) -> str:
@@ -41,20 +41,19 @@ def as_json(line: Line) -> str:
 
 def table(file_width: int, name_width: int) -> tuple[str, Callable[[Line], str]]:
     """A heading, and the function that formats each line beneath it."""
+    digits = {"score": 2, "needed": 2, "yaw": 0, "pitch": 0}
 
-    def row(file: str, name: str, score: str, yaw: str, pitch: str, others: str) -> str:
-        numbers = f"{score:>5}  {yaw:>4}  {pitch:>5}"
-        return f"{padded(file, file_width)}  {padded(name, name_width)}  {numbers}  {printable(others)}".rstrip()
+    def row(file: str, name: str, numbers: Iterable[str], others: str) -> str:
+        cells = padded(file, file_width), padded(name, name_width), *(f"{number:>6}" for number in numbers)
+        return "  ".join([*cells, printable(others)]).rstrip()
 
     def format_line(line: Line) -> str:
-        def number(key: str, digits: int) -> str:
-            return "" if line[key] is None else f"{line[key]:z.{digits}f}"
-
         name = line["name"] or f"({line['status'].replace('_', ' ')})"
+        numbers = ("" if line[key] is None else f"{line[key]:z.{places}f}" for key, places in digits.items())
         others = ", ".join(f"{c['name']} {c['score']:z.2f}" for c in line["candidates"] if c["name"] != line["name"])
-        return row(line["file"], name, number("score", 2), number("yaw", 0), number("pitch", 0), others)
+        return row(line["file"], name, numbers, others)
 
-    return row("file", "name", "score", "yaw", "pitch", "other candidates"), format_line
+    return row("file", "name", digits, "other candidates"), format_line
 
 
 def spreadsheet() -> tuple[str, Callable[[Line], str]]:

@@ -1,6 +1,7 @@
 """A user's own prototypes: a folder of photos, with a `prototypes.csv` of who is in each and at what pose."""
 
 import csv
+import io
 import unicodedata
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from vvtorch.nn.pyramid import Pyramid
 
 FEWEST_PEOPLE = 9
 """A third of them are held out to set the threshold on."""
+_COLUMNS = "file", "person", "yaw", "pitch"
 
 
 @torch.no_grad()
@@ -36,21 +38,26 @@ def read_own(root: Path, finder: Finder) -> Prototypes:
 
 def _records(table: Path) -> list[Record]:
     try:
-        lines = table.read_text("utf-8-sig").splitlines()
+        text = table.read_text("utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
         raise DataError(f"{table}: {getattr(error, 'strerror', 'not UTF-8; save it as CSV UTF-8')}") from None
-    records = []
     # Spreadsheets separate with semicolons where the decimal mark is a comma.
-    reader = csv.DictReader(lines, delimiter=max(",;\t", key="".join(lines[:1]).count), restval="")
-    for cells in reader:
-        row = {key.strip().lower(): value.strip() for key, value in cells.items() if key}
-        if not any(row.values()):
-            continue
+    reader = csv.DictReader(io.StringIO(text), delimiter=max(",;\t", key=text.partition("\n")[0].count), restval="")
+    reader.fieldnames = [name.strip().lower() for name in reader.fieldnames or ()]
+    if lacking := [name for name in _COLUMNS if name not in reader.fieldnames]:
+        raise DataError(f"{table}: its first line names no column {lacking[0]!r}; expected {', '.join(_COLUMNS)}")
+    rows = ({key: value.strip() for key, value in cells.items() if key} for cells in reader)
+    return [_record(row, f"{table}, line {reader.line_num}") for row in rows if any(row.values())]
+
+
+def _record(row: dict[str, str], where: str) -> Record:
+    def degrees(column: str) -> int:
         try:
-            yaw, pitch = (round(float(row[key].replace(",", "."))) for key in ("yaw", "pitch"))
-            person, expression = unicodedata.normalize("NFC", row["person"]), row.get("expression") or "neutral"
-            records.append(Record(row["file"], "own", person, True, 1, yaw, pitch, expression.lower()))
-        except (KeyError, ValueError, OverflowError):
-            expected = "a file, a person, and yaw and pitch in degrees"
-            raise DataError(f"{table}, line {reader.line_num}: expected {expected}") from None
-    return records
+            return round(float(row[column].replace(",", ".").replace("−", "-").removesuffix("°")))
+        except (ValueError, OverflowError):
+            raise DataError(f"{where}: {column} is {row[column]!r}; expected degrees, such as -30") from None
+
+    if empty := [column for column in _COLUMNS if not row[column]]:
+        raise DataError(f"{where}: it gives no {empty[0]}")
+    person, expression = unicodedata.normalize("NFC", row["person"]), row.get("expression") or "neutral"
+    return Record(row["file"], "own", person, True, 1, degrees("yaw"), degrees("pitch"), expression.lower())

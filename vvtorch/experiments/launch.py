@@ -11,7 +11,7 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from vvtorch.devices import pick_device
@@ -27,6 +27,9 @@ _JOBS = {"train": "vvtorch.experiments.train", "eval": "vvtorch.experiments.eval
 
 
 def _job(config: DictConfig, name: str, out: Path) -> None:
+    with open_dict(config):
+        if (meant := config.pop("only_for", name)) != name:
+            raise UsageError(f"that experiment is for `vvtorch {meant}`")
     if config.faces is None:
         raise UsageError("no face sets; give faces=DIR, or set VVTORCH_FACES")
     if not Path(str(config.faces)).is_dir():

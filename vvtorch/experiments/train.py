@@ -71,7 +71,9 @@ def run(config: DictConfig, out: Path, device: torch.device) -> None:
     tuned_threshold, after = fit_threshold(trial, prototypes, unknown)
     del unknown  # A copy of much of the bank.
     log.info("validation error %.2f%% before tuning, and %.2f%% after", *(100 * curve[[0, -1], 2]))
-    log.info("from clean fronts: %s before, and %s after", before, after)
+    for name in before:
+        shares = (100 * report[name][key] for key in ("rank1", "named_right") for report in (before, after))
+        log.info("%s, from clean fronts: rank-1 %.1f%% and %.1f%%, named %.1f%% and %.1f%%", name, *shares)
     # Tuning can sharpen the ranking and yet spread strangers' scores, so that fewer people are named.
     named = [sum(shares["named_right"] for shares in report.values()) for report in (before, after)]
     helps = config.always_tune or (bool(curve[-1, 2] < curve[0, 2]) and named[1] >= named[0])

@@ -1,5 +1,6 @@
 """What a gallery keeps, and the queries on it. Nothing here imports torch."""
 
+import difflib
 import hashlib
 import json
 import os
@@ -110,7 +111,9 @@ class Store(Database):
         with self.transaction(write=True) as db:
             rows = _photos_of(db, name)
             if not rows:
-                raise GalleryError(f"{self.path}: nobody is enrolled as {name!r}")
+                alike = difflib.get_close_matches(name, [row[0] for row in db.execute("SELECT name FROM photos")], 1)
+                hint = f"; did you mean {alike[0]!r}?" if alike else ""
+                raise GalleryError(f"{self.path}: nobody is enrolled as {name!r}{hint}")
             if path:
                 # By content where possible. By path, for a file that has since changed or gone.
                 rows = [r for r in rows if r[1] == digest] or [r for r in rows if r[2] == bytes(path.resolve())]
