@@ -30,7 +30,7 @@ hydra:
 
         vvtorch eval faces=DIR experiment=accuracy
         vvtorch eval faces=DIR data=pointing synthesis=parallel recognizer=templates
-        vvtorch eval faces=DIR --multirun recognizer=default,eyes_only
+        vvtorch eval --multirun faces=DIR recognizer=default,eyes_only
 
 parts:                # Parts of the model, for the groups to refer to.
   prior: {_target_: vvtorch.experiments.parts.part_of, model: "${model}", name: prior}

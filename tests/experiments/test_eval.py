@@ -88,6 +88,20 @@ def test_a_mistake_gets_a_short_message(cli, tmp_path, override, status, words):
     assert words in line
 
 
+@pytest.mark.parametrize(
+    ("overrides", "words"),
+    [
+        ("data=pointing synthesis=parallel prototype=8", "prototype is 8; pointing-grid has 8"),
+        ("data=london synthesis=parallel correspondence=placed", "needs points=FILE"),
+        ("protocols=[orl] synthesis=parallel", "orl: it has no prototypes"),
+        ("protocols=[orl] recognizer._target_=mine.Recognizer", "must be on PYTHONPATH"),
+    ],
+)
+def test_parts_that_cannot_run_are_explained(cli, faces, tmp_path, overrides, words):
+    (line,) = cli("eval", f"faces={faces}", f"hydra.run.dir={tmp_path}", *overrides.split()).err.splitlines()
+    assert words in line
+
+
 def test_paths_are_from_where_the_command_was_given(evaluate, faces, monkeypatch):
     monkeypatch.chdir(faces.parent)
     assert evaluate("data=pointing", f"faces={faces.name}", "hydra.job.chdir=true")["vvtorch"]["probes"] == 105

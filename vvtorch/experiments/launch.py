@@ -46,10 +46,10 @@ def _run(config: DictConfig) -> None:
         # Paths are from where the command was given, even if Hydra or a launcher has moved elsewhere.
         with contextlib.chdir(run.runtime.cwd):
             _job(config, run.job.config_name or "", Path(run.runtime.output_dir))
-    except VVTorchError as error:
+    except (VVTorchError, HydraException, OmegaConfBaseException) as error:
         if run.mode == RunMode.MULTIRUN:  # Hydra says which job of the sweep it was.
             raise
-        raise SystemExit(error) from None
+        raise SystemExit(_explained(error)) from None
 
 
 def launch(job: str, arguments: list[str]) -> None:
@@ -67,6 +67,14 @@ def launch(job: str, arguments: list[str]) -> None:
         except SystemExit as stop:
             raise (stop.args[0] if stop.args and isinstance(stop.args[0], VVTorchError) else stop) from None
         except (HydraException, OmegaConfBaseException) as error:
-            if isinstance(error.__cause__, VVTorchError):
-                raise error.__cause__ from None
-            raise UsageError(" ".join(str(error).split("Config search path")[0].split())) from None
+            raise _explained(error) from None
+
+
+def _explained(error: Exception) -> VVTorchError:
+    """Our own error if one caused it, and otherwise Hydra's, on one line."""
+    for cause in (error, error.__cause__):
+        if isinstance(cause, VVTorchError):
+            return cause
+    if isinstance(error.__cause__, ImportError):
+        error = ImportError(f"{error.__cause__} A module of your own must be on PYTHONPATH.")
+    return UsageError(" ".join(str(error).split("Config search path")[0].split()))

@@ -6,6 +6,7 @@ from pathlib import Path
 from torch import nn
 
 from vvtorch.data.points import read_lines
+from vvtorch.errors import UsageError
 from vvtorch.frames import POINTS
 from vvtorch.model import pretrained
 
@@ -18,6 +19,8 @@ def part_of(model: str | None, name: str) -> nn.Module:
     return load(model).get_submodule(name)
 
 
-def placed_lines(faces: str, points: str) -> list[list[int]]:
+def placed_lines(faces: str, points: str | None) -> list[list[int]]:
     """The segments of a file of points. Its points follow the finder's landmarks in each face."""
+    if not points:
+        raise UsageError("correspondence=placed needs points=FILE, an .npz under `faces`")
     return [[POINTS + end for end in line] for line in read_lines(Path(faces, points))]

@@ -51,6 +51,8 @@ class Photos:
 
     def grid(self, protocol: Protocol, people: Sequence[str], takes: Sequence[Take]) -> tuple[Faces, list[str]]:
         """Faces (N, V), at their labelled poses, of the people who have one at every take; and who those are."""
+        if not people:
+            raise DataError(f"{protocol.name}: it has no prototypes, so a part that learns cannot run on it")
         records = {p: [protocol.photos[p, take] for take in takes if (p, take) in protocol.photos] for p in people}
         self._look_up([record for own in records.values() for record in own])
         found = {p: f[None] for p, own in records.items() if own and len(f := self(own)[0]) == len(takes)}

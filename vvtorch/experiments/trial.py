@@ -49,6 +49,8 @@ class Trial:
         self.takes = self._takes(config.takes)
         if self.synthesizer:
             examples, self.learnt_from = self.enrolment_photos.grid(protocol, self.prototypes, self.takes)
+            if isinstance(config.prototype, int) and not -len(examples) <= config.prototype < len(examples):
+                raise UsageError(f"prototype is {config.prototype}; {protocol.name} has {len(examples)}, from 0")
             self.synthesizer.fit(eye_normalised(examples))
 
     @functools.cached_property
