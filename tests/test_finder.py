@@ -64,6 +64,20 @@ def test_a_pyramid_of_bytes_is_that_of_their_floats():
     torch.testing.assert_close(of_bytes[2], torch.nn.functional.avg_pool2d(photos / 255, 4))
 
 
+def test_small_crops_of_large_8_bit_photos_are_those_of_their_floats():
+    photos, photo = torch.randint(256, (2, 3, 400, 330), dtype=torch.uint8), torch.tensor([1, 0, 1, 0])
+    where = torch.tensor([[200.4, 90.5, 51.1, 0.79], [3, 5, 20, 0], [335, 390, 40, -2], [-90, 200, 30, 0.1]])
+    of_bytes, of_floats = (Pyramid(x).crop(photo, where, 32, 1.0) for x in (photos, photos / 255))
+    torch.testing.assert_close(of_bytes, of_floats, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("height", [257, 512, 519, 700])
+def test_a_scan_in_strips_is_the_scan_of_the_whole(model, height):
+    grey, detector = torch.rand(2, 1, height, 2100), model.finder.detector
+    with torch.no_grad():
+        torch.testing.assert_close(detector.scan(grey), list(detector(grey)), atol=1e-3, rtol=0)
+
+
 def test_crops_from_several_levels_keep_their_order():
     pyramid, photo = Pyramid(torch.rand(2, 1, 200, 200)), torch.tensor([1, 0, 1, 0])
     where = torch.tensor([[100, 90, size, 0.2] for size in (150.0, 20, 60, 140)])

@@ -8,7 +8,7 @@ import pytest
 import vvtorch
 
 PACKAGE = Path(vvtorch.__file__).parent
-LAYERS = "errors ops frames faces devices nn synthesis recognition data model gallery pictures training experiments cli"
+LAYERS = "errors ops frames faces devices nn synthesis recognition data model pictures gallery training experiments cli"
 
 
 def imports(path):

@@ -13,10 +13,10 @@ from vvtorch.cli.output import Line, as_json, counted, say, spreadsheet, table
 from vvtorch.data.folders import find_photos
 from vvtorch.devices import pick_device
 from vvtorch.errors import GalleryError, UnreadableError, UsageError
+from vvtorch.gallery.explain import explain
 from vvtorch.gallery.gallery import Enrolment, Gallery, Identification
 from vvtorch.gallery.store import clean_name
 from vvtorch.model import pretrained
-from vvtorch.pictures import explain
 
 T = TypeVar("T")
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vvtorch import frames
 from vvtorch.data.points import read_points
 from vvtorch.data.sets import Record, read_set
 from vvtorch.errors import DataError
@@ -48,6 +49,18 @@ class Prototypes:
     def pose(self) -> Tensor:
         """(N, 2): the yaw and pitch that each photo is labelled with, in degrees."""
         return torch.tensor([(record.yaw, record.pitch) for record in self.records], dtype=torch.float32)
+
+    def twin(self) -> Tensor:
+        """(POINTS,): each landmark's twin on the other side of the face, read off the mean frontal shape."""
+        front = self[(self.pose == 0).all(1)].landmarks
+        shape = frames.place(front, frames.invert(frames.frame_of(front))).mean(0)
+        distance = torch.cdist(shape, shape * torch.tensor([-1.0, 1, 1]))
+        twin = [-1] * len(shape)
+        for pair in distance.flatten().argsort().tolist():
+            one, other = divmod(pair, len(shape))
+            if twin[one] < 0 and twin[other] < 0:
+                twin[one], twin[other] = other, one
+        return torch.tensor(twin)
 
 
 def read_prototypes(root: Path, sets: tuple[str, ...] = ("london", "pointing04")) -> Prototypes:

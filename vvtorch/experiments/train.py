@@ -25,9 +25,9 @@ from vvtorch.training.prior import fit_prior
 from vvtorch.training.recognizer import train_recognizer
 from vvtorch.training.scenes import Scenes
 from vvtorch.training.sittings import Sittings, collect
-from vvtorch.training.threshold import fit_threshold, held_out
+from vvtorch.training.threshold import fit_threshold
 from vvtorch.training.tuning import Tuning
-from vvtorch.training.validation import Validation
+from vvtorch.training.validation import Validation, held_out
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from vvtorch import ops
 from vvtorch.nn.layers import Residual, channels_last
 from vvtorch.nn.light import log_light
-from vvtorch.ops.constants import constant
-from vvtorch.ops.contract import wide
+from vvtorch.ops.constants import constant, literal
+from vvtorch.ops.contract import chunk_size, in_chunks, wide
 
 
 class Detector(nn.Module):
@@ -17,9 +17,12 @@ class Detector(nn.Module):
     STRIDE = 8
     SIZES = (20.0, 48.0)
     _TYPICAL = 32.0
+    _REACH = 4 * STRIDE
+    """A cell depends on no pixel further off than this."""
 
-    def __init__(self, channels: int = 32) -> None:
+    def __init__(self) -> None:
         super().__init__()
+        channels = 32
         self.edges = nn.Parameter(torch.randn(channels, 1, 8, 8) / 8)
         self.body = nn.Sequential(
             nn.Conv2d(channels, channels, 3, stride=2, padding=1),
@@ -39,6 +42,20 @@ class Detector(nn.Module):
         logits, offset, size, roll = out.split_with_sizes((1, 2, 1, 1), -1)
         centre = self.cells(out).add(offset, alpha=self.STRIDE)
         return logits.squeeze(-1), torch.cat([centre, self._TYPICAL * (size / 2).clamp(-1, 1).exp(), roll / 2], -1)
+
+    def scan(self, grey: Tensor) -> list[Tensor]:
+        """`forward` in bounded memory: small pictures a few at a time, and large ones in overlapping strips."""
+        height, width = grey.shape[-2:]
+        rows = max(256, chunk_size(width, grey.device, 1 << 19)) // self.STRIDE * self.STRIDE
+        if height <= rows:
+            return in_chunks(self, chunk_size(height * width, grey.device), grey)
+        strips = []
+        for top in range(0, height + 1, rows):
+            start = max(0, top - self._REACH)
+            logits, where = in_chunks(self, 1, grey[..., start : top + rows + self._REACH, :])
+            own = slice((top - start) // self.STRIDE, (top + rows - start) // self.STRIDE)
+            strips.append((logits[:, own], where[:, own] + literal(where, (0, start, 0, 0))))
+        return [torch.cat(parts, 1) for parts in zip(*strips, strict=True)]
 
     def cells(self, out: Tensor) -> Tensor:
         """(h, w, 2): the centre of each cell of an output (B, h, w, ...), in the input's pixels."""

@@ -46,8 +46,7 @@ class Finder(nn.Module):
     def _propose(self, photos: Pyramid) -> tuple[Tensor, Tensor]:
         scores, places = [], []
         for k in range(len(photos) > 1, len(photos)):
-            level = photos[k]
-            logits, where = in_chunks(self.detector, chunk_size(level.shape[-2:].numel(), level.device), level)
+            logits, where = self.detector.scan(photos[k])
             scores.append(logits.where(logits == F.max_pool2d(logits, 3, 1, 1), -torch.inf).flatten(1))
             places.append(frames.scaled(where.flatten(1, 2), 2**k))
         score, place = torch.cat(scores, 1), torch.cat(places, 1)

@@ -27,8 +27,9 @@ class Landmarker(nn.Module):
     basis: Tensor
     twin: Tensor
 
-    def __init__(self, components: int = 80) -> None:
+    def __init__(self) -> None:
         super().__init__()
+        components = 80
         self.stem = nn.Sequential(nn.Conv2d(1, 16, 4, stride=2, padding=1), nn.ReLU(inplace=True))
         self.body = nn.Sequential(*_stage(16, 32), *_stage(32, 64), *_stage(64, 96))
         self.body.extend([Dense(96, 192, 4), nn.ReLU(inplace=True), nn.Flatten()])

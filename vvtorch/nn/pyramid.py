@@ -1,5 +1,7 @@
 """A batch of photos at every halving of their size, to scan for faces and to crop them without aliasing."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -60,13 +62,26 @@ class Pyramid:
         return Faces(self.crop(found.photo, where, pixels, span), valid, landmarks, found.pose)
 
     def _read(self, k: int, photo: Tensor, where: Tensor, grid: Tensor) -> Tensor:
-        level = self[k]
-        count, channels, height, width = level.shape
         points = frames.place_grid(grid, frames.scaled(where, 0.5**k))
+        side = math.ceil(2 * _FINEST_STEP * math.sqrt(2) * grid.shape[-1]) + 4  # It holds any crop from level 0.
+        count, channels, *size = self.photos.shape
+        if k == 0 and 0 not in self._levels and side <= min(size) and len(photo) * side**2 < count * math.prod(size):
+            return self._read_windows(photo, where, points, side)
+        level = self[k]
+        height, width = level.shape[-2:]
         if count > 1:
             points[:, 1].clamp_(0, height - 1).add_(height * photo[:, None, None])
         # One tall image serves any number of faces from any of the photos, and copies none of them.
         return ops.sample(level.transpose(0, 1).reshape(1, channels, count * height, width), points)
+
+    def _read_windows(self, photo: Tensor, where: Tensor, points: Tensor, side: int) -> Tensor:
+        """Small faces in large 8-bit photos. Only a square around each becomes floats."""
+        height, width = self.photos.shape[-2:]
+        furthest = literal(where, (width - side, height - side))
+        corner = (where[:, :2].detach() - side / 2).round().clamp_min(0).minimum(furthest)
+        left, top = corner.long().unbind(1)
+        windows = self.photos.unfold(2, side, 1).unfold(3, side, 1)[photo, :, top, left]
+        return ops.sample(windows.to(self._dtype), points - corner[..., None, None]).mul_(1 / 255)
 
 
 def _sums(images: Tensor) -> Tensor:

@@ -11,13 +11,12 @@ from vvtorch.nn.prior import Prior, pose_terms
 from vvtorch.nn.pyramid import Pyramid
 from vvtorch.nn.vectorizer import Vectorizer
 from vvtorch.training.groups import group_means
-from vvtorch.training.scenes import mirror_order
 
 
 def fit_prior(prototypes: Prototypes) -> Prior:
     """Learn how faces turn from each prototype's changes of pose, and how they differ from frontal photos."""
     prior = Prior()
-    prior.twin = mirror_order(prototypes)
+    prior.twin = prototypes.twin()
     shapes = frames.upright(prototypes.landmarks)
     smiling = torch.tensor([record.expression != "neutral" for record in prototypes.records])
     sitter = (prototypes.person * 2 + smiling).unique(return_inverse=True)[1]

@@ -17,24 +17,11 @@ _FIELD = 32
 """The resolution of smooth maps over that span."""
 
 
-def mirror_order(prototypes: Prototypes) -> Tensor:
-    """(POINTS,): each landmark's twin on the other side of the face, read off the mean frontal shape."""
-    front = prototypes[(prototypes.pose == 0).all(1)].landmarks
-    shape = frames.place(front, frames.invert(frames.frame_of(front))).mean(0)
-    distance = torch.cdist(shape, shape * torch.tensor([-1.0, 1, 1]))
-    twin = [-1] * len(shape)
-    for pair in distance.flatten().argsort().tolist():
-        one, other = divmod(pair, len(shape))
-        if twin[one] < 0 and twin[other] < 0:
-            twin[one], twin[other] = other, one
-    return torch.tensor(twin)
-
-
 class Scenes:
     """Draws prototypes at chosen frames. Heads are kept at `size` pixels to a face unit."""
 
     def __init__(self, prototypes: Prototypes, clutter: Clutter, size: int) -> None:
-        self.clutter, self.twin = clutter, mirror_order(prototypes)
+        self.clutter, self.twin = clutter, prototypes.twin()
         where = frames.frame_of(prototypes.landmarks)
         self.landmarks = frames.place(prototypes.landmarks, frames.invert(where))
         self.pixels = round(size * _SPAN)

@@ -1,23 +1,12 @@
 """Setting the default threshold on prototype people whom a recognizer was not trained on."""
 
 import torch
-from torch import Tensor
 
 from vvtorch import ops
 from vvtorch.data.prototypes import Prototypes
 from vvtorch.recognition import PatchRecognizer, Threshold
 from vvtorch.training.recognizer import pooled
 from vvtorch.training.sittings import Sittings
-
-
-def held_out(prototypes: Prototypes, every: int, other_sets: bool) -> Tensor:
-    """Which photos to hold out: one person in `every`, and with `other_sets`, all sets but the largest.
-
-    The strangers then come both from a camera that training saw, and from cameras that it did not.
-    """
-    sets, person = [record.set for record in prototypes.records], prototypes.person
-    largest = max(sorted(set(sets)), key=lambda name: len({r.person for r in prototypes.records if r.set == name}))
-    return torch.tensor([other_sets and name != largest for name in sets]) | (person % every == 0)
 
 
 @torch.no_grad()

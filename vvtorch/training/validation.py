@@ -1,6 +1,7 @@
-"""The task that gradient training is judged on."""
+"""Who is held out of a trial, and the task that gradient training is judged on among them."""
 
 import torch
+from torch import Tensor
 
 from vvtorch.data.prototypes import Prototypes
 from vvtorch.recognition import PatchRecognizer
@@ -8,6 +9,16 @@ from vvtorch.training.recognizer import pooled
 from vvtorch.training.sittings import Sittings
 
 _SITTINGS, _DRAWS = 2500, 60
+
+
+def held_out(prototypes: Prototypes, every: int, other_sets: bool) -> Tensor:
+    """Which photos to hold out: one person in `every`, and with `other_sets`, all sets but the largest.
+
+    The strangers then come both from a camera that training saw, and from cameras that it did not.
+    """
+    sets, person = [record.set for record in prototypes.records], prototypes.person
+    largest = max(sorted(set(sets)), key=lambda name: len({r.person for r in prototypes.records if r.set == name}))
+    return torch.tensor([other_sets and name != largest for name in sets]) | (person % every == 0)
 
 
 class Validation:
