@@ -31,7 +31,7 @@ class PriorDeformation(Synthesizer):
     def __init__(self, prior: Prior, pixels: int = Prior.PIXELS, *, symmetric: bool = True) -> None:
         super().__init__()
         self.prior, self.symmetric = prior, symmetric
-        self.vectorizer = Vectorizer(prior.reference, pixels, Prior.SPAN, smoothing=0.25, knots=64)
+        self.vectorizer = Vectorizer(prior.reference, pixels, Prior.SPAN, smoothing=0.25, knots=Prior.PIXELS // 2)
 
     @property
     def crop(self) -> tuple[int, float]:
