@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -86,3 +88,10 @@ def test_each_viewspace_module_gives_1_on_its_own_views(examples):
     assert A3()(examples[:, 0]).shape == (12, 510)
     for view in range(3):
         torch.testing.assert_close(viewspace.describe(examples[:, view]).diagonal(), torch.ones(12), atol=1e-3, rtol=0)
+
+
+@torch.no_grad()
+def test_rounding_noise_does_not_move_the_papers_templates(model, draw):
+    faces, recognizer = model.faces(draw(range(8))), recognition.TemplateRecognizer(winnow=False)
+    nudged = replace(faces, landmarks=faces.landmarks + 1e-4 * torch.randn_like(faces.landmarks))
+    torch.testing.assert_close(recognizer(faces, nudged), recognizer(faces, faces), atol=2e-3, rtol=0)

@@ -78,7 +78,8 @@ class TemplateRecognizer(Recognizer):
 
         # The four boxes, one above the other, each a pixel larger for its gradients.
         box = ops.pixel_grid(BOX[0] + 1, BOX[1] + 1, affine)
-        corners = (views.landmarks[:, :4] - box[:, -1, -1] / 2).round().mT
+        # The irises lie exactly between two pixels, where rounding noise must not pick the side.
+        corners = (views.landmarks[:, :4] - box[:, -1, -1] / 2 + 0.01).round().mT
         boxes = moved = (corners[..., None, None] + box[:, None]).flatten(2, 3)[:, None]
         if self.flow:
             coarse = 2 * ops.pixel_grid(PIXELS // 2, PIXELS // 2, affine) + 0.5
