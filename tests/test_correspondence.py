@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -47,6 +49,12 @@ def test_eye_normalising_puts_the_irises_in_place_and_moves_the_picture_with_the
     torch.testing.assert_close(eyes, torch.tensor([[30.0, 24], [70, 24]]).expand(2, -1, -1), atol=1e-3, rtol=0)
     before, after = (ops.sample(f.image, f.landmarks[:, :200, :2].mT[..., None]) for f in (faces, normal))
     assert (before - after).abs().mean() < 0.01
+
+
+def test_eye_normalising_broadcasts(model):
+    faces = SyntheticPeople(model.prior)([0, 1], torch.zeros(2))
+    shared, repeated = (replace(faces, valid=faces.valid[index]) for index in ([0], [0, 0]))
+    torch.testing.assert_close(nn.eye_normalised(shared).tensors(), nn.eye_normalised(repeated).tensors())
 
 
 @pytest.mark.parametrize("basis", [nn.LinearBasis(), nn.RegularizationNetwork(ridge=0)])

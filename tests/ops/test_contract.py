@@ -7,6 +7,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.ops.patterns import smooth
 from vvtorch import ops
+from vvtorch.ops.resample import resample
 
 H, W = 9, 12
 
@@ -230,3 +231,15 @@ def test_inference_mode_does_not_spoil_a_later_backward_pass():
         ops.blur(torch.rand(1, 13, 17), 1.23)
     x = torch.rand(1, 13, 17, requires_grad=True)
     assert torch.autograd.grad(ops.blur(x, 1.23).sum(), x)[0].sum().item() == pytest.approx(13 * 17)
+
+
+def test_autocast_does_not_spoil_a_later_call():
+    x = torch.rand(1, 7, 11)
+    with torch.autocast("cpu"):
+        resample(x, (13, 19), 0)
+    assert_close(resample(x, (13, 19), 0), torch.nn.functional.interpolate(x[None], (13, 19), mode="bilinear")[0])
+
+
+def test_a_size_may_be_a_list():
+    x = image(1)
+    assert_close(ops.blur(x, 1.0, [5, 7]), ops.blur(x, 1.0, (5, 7)))

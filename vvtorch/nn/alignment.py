@@ -5,7 +5,7 @@ from torch import Tensor
 
 from vvtorch import frames, ops
 from vvtorch.faces import Faces
-from vvtorch.ops.contract import chunk_size
+from vvtorch.ops.contract import chunk_size, flatten, in_chunks, leading
 
 BELOW_EYES = 0.65
 """A crop's centre lies this many eye distances below the eyes."""
@@ -20,15 +20,16 @@ def eye_frame(landmarks: Tensor) -> Tensor:
 
 def eye_normalised(faces: Faces, pixels: int = 112, eyes: float = 36.0) -> Faces:
     """Faces with any leading axes, cropped again to `pixels` square with their irises level and `eyes` apart."""
-    lead, span = faces.pose.shape[:-1], pixels / eyes
+    batch, span = leading(3, image=faces.image, valid=faces.valid, landmarks=faces.landmarks[..., None]), pixels / eyes
 
-    def crop(part: Faces) -> list[Tensor]:
-        where = eye_frame(part.landmarks)
+    def crop(image: Tensor, valid: Tensor, landmarks: Tensor) -> list[Tensor]:
+        where = eye_frame(landmarks)
         points = frames.place_grid(frames.unit_grid(pixels, span, where), where)
-        valid = ops.sample(part.valid.to(points.dtype), points.detach(), padding="zeros") > 0.5
-        landmarks = frames.landmarks_in_crop(frames.place(part.landmarks, frames.invert(where)), pixels, span)
-        return [ops.sample(part.image, points), valid, landmarks, part.pose]
+        valid = ops.sample(valid.to(points.dtype), points.detach(), padding="zeros") > 0.5
+        landmarks = frames.landmarks_in_crop(frames.place(landmarks, frames.invert(where)), pixels, span)
+        return [ops.sample(image, points), valid, landmarks]
 
-    flat = faces.map(lambda x: x.reshape(lead.numel(), *x.shape[len(lead) :]))
-    cropped = Faces(*flat.in_chunks(crop, chunk_size(pixels**2, faces.image.device, 1 << 17)))
-    return cropped.map(lambda x: x.reshape(*lead, *x.shape[1:]))
+    flat = flatten(faces.image, batch), flatten(faces.valid, batch), flatten(faces.landmarks, batch, 2)
+    cropped = in_chunks(crop, chunk_size(pixels**2, faces.image.device, 1 << 17), *flat)
+    image, valid, landmarks = (x.reshape(*batch, *x.shape[1:]) for x in cropped)
+    return Faces(image, valid, landmarks, faces.pose)

@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from vvtorch.ops.contract import no_autocast
+
 R = TypeVar("R")
 
 
@@ -17,9 +19,9 @@ def constant(make: Callable[..., R]) -> Callable[..., R]:
     """Remember what `make(like, *settings)` gives for the device and dtype of `like`. Never change it in place."""
 
     @functools.lru_cache(128)
-    @torch.inference_mode(False)  # It outlives the call, so it must be fit for autograd.
+    @torch.inference_mode(False)  # It outlives the call, so it must suit any mode of autograd or autocast.
     def remembered(device: torch.device, dtype: torch.dtype, *settings: Hashable) -> R:
-        return make(torch.empty(0, device=device, dtype=dtype), *settings)
+        return no_autocast(make)(torch.empty(0, device=device, dtype=dtype), *settings)
 
     @functools.wraps(make)
     def get(like: Tensor, *settings: Hashable) -> R:

@@ -48,7 +48,7 @@ def resample(image: Tensor, size: tuple[int, int], sigma: float) -> Tensor:
 
     The window is renormalised at the border. Nothing is checked.
     """
-    before = image.shape[-2], image.shape[-1]
+    before, size = (image.shape[-2], image.shape[-1]), (size[0], size[1])
     if max(before) <= _BLOCK // 2 and math.prod(before + size) <= _DENSE:
         return (image.flatten(-2) @ _whole(image, before, size, sigma)).unflatten(-1, size)
     return _by_axes(image, size, sigma)
