@@ -127,6 +127,5 @@ def mirrored(landmarks: Tensor, twin: Tensor, width: float = 1.0) -> Tensor:
 
     `twin` (POINTS,) gives each landmark's counterpart on the other side of the face.
     """
-    return literal(landmarks, (width - 1, 0, 0)).addcmul(
-        landmarks.index_select(-2, twin), literal(landmarks, (-1, 1, 1))
-    )
+    twins = landmarks.index_select(-2, twin)
+    return literal(twins, (width - 1, 0, 0)).addcmul(twins, literal(twins, (-1, 1, 1)))

@@ -17,6 +17,7 @@ from vvtorch.gallery.explain import explain
 from vvtorch.gallery.gallery import Enrolment, Gallery, Identification
 from vvtorch.gallery.store import clean_name
 from vvtorch.model import pretrained
+from vvtorch.synthesis import PriorDeformation
 
 T = TypeVar("T")
 
@@ -61,8 +62,10 @@ def identify(args: Namespace) -> int:
             sys.stdout.reconfigure(encoding="utf-8")
     else:
         heading, format_line = table(max(4, *map(len, files)), max([12, *map(len, gallery.people())]))
+    turn = None
     if args.explain:
         args.explain.mkdir(0o700, parents=True, exist_ok=True)
+        turn = PriorDeformation(gallery.model.prior, 256)
     print(heading, end="\n" * bool(heading))
     results = gallery.identify_many(files, top=args.top, threshold=args.threshold, exhaustive=args.exhaustive)
     for file, faces in zip(files, _progress(results, len(files)), strict=True):
@@ -71,8 +74,8 @@ def identify(args: Namespace) -> int:
             if faces[0].status in ("unreadable", "no_face"):
                 say(str(faces[0].error or f"{file}: no face found"))
         status |= faces[0].status == "unreadable"
-        if args.explain:
-            explain(gallery, file, faces, args.explain)
+        if turn is not None:
+            explain(gallery, turn, file, faces, args.explain)
     return status | bool(gallery.damaged())
 
 

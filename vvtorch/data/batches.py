@@ -1,5 +1,6 @@
 """Any number of photos, a bounded batch at a time."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -32,7 +33,11 @@ class Stack:
 
     def faces(self, found: Detections, crop: tuple[int, float] = CROP, *, colour: bool) -> Faces:
         """The crops of faces that were found in them."""
-        return (self._pyramid(Picture.pixels) if colour else self.grey).faces(found, *crop)
+        return (self._colour if colour else self.grey).faces(found, *crop)
+
+    @functools.cached_property
+    def _colour(self) -> Pyramid:
+        return self._pyramid(Picture.pixels)
 
     def _pyramid(self, pixels: Callable[[Picture], Tensor]) -> Pyramid:
         return Pyramid(torch.stack([pixels(picture) for picture in self.pictures]).to(self.device), self.dtype)

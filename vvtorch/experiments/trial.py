@@ -139,9 +139,9 @@ class Trial:
             return self.photos
 
         learns = hasattr(finder, "fit")
-        if learns:
-            finder.fit(self._examples(self.protocol.prototypes))
         key = OmegaConf.to_yaml(self.config.finder), learns and self.protocol.name, condition
+        if learns and (key, self.recognizer.colour) not in self.cache:
+            finder.fit(self._examples(self.protocol.prototypes))
         return self._photos(key, finder=finder, condition=condition, seed=self.config.seed)
 
     def _photos(self, key: object, **options: Any) -> Photos:

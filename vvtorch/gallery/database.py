@@ -101,9 +101,8 @@ class Database:
         """False for an empty file, which an interrupted first enrolment can leave. Raises for a foreign one."""
         marks = "application_id", "user_version", "schema_version"
         owner, version, schema = (db.execute(f"PRAGMA {mark}").fetchone()[0] for mark in marks)
-        if (
-            not (owner or version or schema) and self._absolute.stat().st_size != 1
-        ):  # SQLite takes any one-byte file for empty.
+        # SQLite takes any one-byte file for empty.
+        if not (owner or version or schema) and self._absolute.stat().st_size != 1:
             return False
         if owner != APPLICATION_ID:
             raise GalleryError(f"{self.path}: not a vvtorch gallery")

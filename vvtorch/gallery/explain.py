@@ -8,10 +8,11 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
+from vvtorch.data.batches import Stack
 from vvtorch.data.images import decode
 from vvtorch.errors import UsageError
 from vvtorch.gallery.gallery import Gallery, Identification
-from vvtorch.gallery.portraits import face_in, open_crop
+from vvtorch.gallery.portraits import found_near, open_crop
 from vvtorch.nn.prior import Prior
 from vvtorch.pictures import on_backdrop, sheet
 from vvtorch.recognition import PatchRecognizer
@@ -19,25 +20,26 @@ from vvtorch.synthesis import PriorDeformation
 
 
 @torch.inference_mode()
-def explain(gallery: Gallery, file: str, faces: list[Identification], folder: Path) -> None:
+def explain(gallery: Gallery, turn: PriorDeformation, file: str, faces: list[Identification], folder: Path) -> None:
     """Draw each face beside its best candidate's virtual view at that pose, and a map of where they agree."""
     faces = [face for face in faces if face.candidates]
     if not faces:
         return
-    model, picture, pixels = gallery.model, decode(file, colour=True), 256
+    model, picture, pixels = gallery.model, decode(file, colour=True), turn.vectorizer.pixels
     recognizer = model.recognizer
     if not isinstance(recognizer, PatchRecognizer):
         raise UsageError("only the default recognizer's answers can be explained")
-    turn = PriorDeformation(model.prior, pixels)
+    photo = Stack([picture], model.device, model.dtype)
     for face in faces:
         best = face.candidates[0]
         stored = gallery.store.portraits([best.photo]).get(best.photo)
         if stored is None or face.frame is None:
             continue
         frame = [value / picture.scale for value in face.frame[:3]] + face.frame[3:]
-        sources = (picture, frame), (open_crop(stored, colour=True), stored.frame)
-        probe, enrolled = (face_in(model, photo, where) for photo, where in sources)
-        shown, view = (turn(face_in(model, photo, where, turn.crop), probe.pose)[:, 0] for photo, where in sources)
+        crop = Stack([open_crop(stored, colour=True)], model.device, model.dtype)
+        sources = (photo, found_near(model, photo, frame)), (crop, found_near(model, crop, stored.frame))
+        probe, enrolled = (stack.faces(found, colour=True) for stack, found in sources)
+        shown, view = (turn(stack.faces(found, turn.crop, colour=True), probe.pose)[:, 0] for stack, found in sources)
         agreement = recognizer.agreement(*map(recognizer.describe, (probe, enrolled)))
         # The map is on the recognizer's texture. Widen it to the views' own, and turn it like the face.
         margin = round(pixels * (1 - recognizer.vectorizer.span / Prior.SPAN) / 2)

@@ -12,11 +12,10 @@ from PIL import Image
 from vvtorch.data.batches import Stack
 from vvtorch.data.images import Picture, decode, describe
 from vvtorch.errors import FaceError, UnreadableError
-from vvtorch.faces import Faces
+from vvtorch.faces import Detections, Faces
 from vvtorch.gallery.store import Portrait, clean_name, file_digest
 from vvtorch.gallery.survey import Face, Sighting
 from vvtorch.model import Model
-from vvtorch.nn.pyramid import CROP
 
 _SPAN, _SIZE = 2.2, 128
 """A crop spans this many face units, and a larger face is reduced to this many pixels."""
@@ -58,12 +57,16 @@ def _crop(image: Image.Image, frame: list[float]) -> tuple[list[float], bytes]:
 
 
 @torch.inference_mode()
-def face_in(model: Model, picture: Picture, frame: list[float], crop: tuple[int, float] = CROP) -> Faces:
+def face_in(model: Model, picture: Picture, frame: list[float]) -> Faces:
     """The face that is known to be near `frame`, in the picture's own colours."""
     stack = Stack([picture], model.device, model.dtype)
+    return stack.faces(found_near(model, stack, frame), colour=True)
+
+
+def found_near(model: Model, stack: Stack, frame: list[float]) -> Detections:
+    """The landmarks of the face that is known to be near `frame` in a stack's first picture."""
     where = torch.tensor([frame], device=model.device, dtype=model.dtype)
-    found = model.finder.refine(stack.grey, torch.zeros(1, dtype=torch.long, device=model.device), where)
-    return stack.faces(found, crop, colour=True)
+    return model.finder.refine(stack.grey, torch.zeros(1, dtype=torch.long, device=model.device), where)
 
 
 def open_crop(portrait: Portrait, *, colour: bool = False) -> Picture:

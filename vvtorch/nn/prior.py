@@ -1,7 +1,5 @@
 """The prior: how faces turn, and how they differ, as statistics of the prototypes."""
 
-import math
-
 import torch
 from torch import Tensor, nn
 
@@ -16,7 +14,7 @@ def pose_terms(pose: Tensor) -> Tensor:
 
     Any rigid turn is exactly linear in these, and all but the first vanish at the standard pose.
     """
-    angle = pose * (math.pi / 180)
+    angle = pose.deg2rad()
     yaw, pitch = torch.stack([torch.ones_like(angle), angle.sin(), 1 - angle.cos()], -1).unbind(-2)
     return (yaw[..., None] * pitch[..., None, :]).flatten(-2)
 
