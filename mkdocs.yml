@@ -1,9 +1,15 @@
 site_name: vvtorch
 strict: true
 validation: {anchors: warn, omitted_files: warn}
+exclude_docs: "*.py*"
 nav:
   - index.md
   - getting-started.md
+  - networks.md
+  - migrating.md
+  - how-it-works.md
+  - thresholds.md
+  - glossary.md
   - ops.md
   - gallery.md
   - model-card.md
@@ -19,4 +25,4 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
-          options: {docstring_style: null, show_root_heading: true, show_source: false, separate_signature: false}
+          options: {docstring_style: google, docstring_options: {warnings: false}, show_root_heading: true, show_source: false, separate_signature: false}

@@ -1,70 +1,158 @@
-"""Every protocol, from files and with default settings, beside dlib."""
+"""Accuracy from files and with default settings, beside dlib and the ONNX peer. Figures are percentages."""
 
-import functools
+import statistics
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from statistics import mean
 from typing import Any
 
 import torch
-from torch import Tensor
 
-from benchmarks.galleries import enrolled
+from benchmarks.contestants import Answers, Contestant, Ours, Rival, Task
+from benchmarks.options import Options
 from benchmarks.peers import Dlib
-from vvtorch import Model, pretrained, read_image
-from vvtorch.data.protocols import PROTOCOLS, Protocol, read_protocol
+from benchmarks.spoilt import KINDS, spoilt_files
+from vvtorch.data.protocols import read_draws, read_protocol
+from vvtorch.experiments.metrics import Verification
 
+Row = dict[str, Any]
 
-def run(device: torch.device, faces: Path, only: str) -> Iterator[dict[str, Any]]:
-    """A row for each protocol and contestant, in percent; and first, for the default threshold by gallery size."""
-    if only in "gallery sizes":
-        yield from _by_gallery_size(pretrained().to(device), faces)
-    peer = Dlib()
-    peer.describe = functools.cache(peer.describe)  # type: ignore[method-assign]
-    for protocol in (
-        read_protocol(faces, name) for name in PROTOCOLS if only in name and name not in ("london-18", "pointing-all")
-    ):
-        people, files = [r.person for r in protocol.enrolled], [faces / r.file for r in protocol.probes]
-        with enrolled(faces, protocol, device) as gallery:
-            largest = [found[0] for found in gallery.identify_many(files)]
-        ours = [(face.candidates[0].name if face.candidates else None, face.status == "match") for face in largest]
-        known = peer.enroll(faces / record.file for record in protocol.enrolled)
-        theirs = [
-            (None if i is None else people[i], bool(named)) for i, named in (peer.identify(f, known) for f in files)
-        ]
-        for by, answers in (("vvtorch", ours), ("dlib", theirs)):
-            pairs = list(zip(protocol.probes, answers, strict=True))
-            members = [(best == probe.person, named) for probe, (best, named) in pairs if probe.person in people]
-            strangers = [named for probe, (_, named) in pairs if probe.person not in people]
-            row = {"protocol": protocol.name, "by": by, "rank1": 100.0 * mean(right for right, _ in members)}
-            row["named_right"] = 100.0 * mean(right and named for right, named in members)
-            yield row | ({"strangers_named": 100.0 * mean(strangers)} if strangers else {})
+OURS = "vvtorch"
+PROTOCOLS = (
+    *("lfw-100", "cfp-frontal", "cfp-strangers", "cfp-profile", "cfp-strangers-profile"),
+    *("london", "london-turned", "london-profile", "london-strangers"),
+    *("pointing-grid", "pointing-wide", "pointing-far", "orl", "orl-strangers"),
+)
+PAIRS = ("lfw-pairs", "cfp-pairs-ff", "cfp-pairs-fp")
+SMALL_GALLERIES = (("london", 1), ("london", 5), ("orl", 1), ("cfp-frontal", 1))
+BY_SKIN = ("lfw-100", "cfp-frontal", "london")
 
 
 @torch.inference_mode()
-def _by_gallery_size(model: Model, faces: Path) -> Iterator[dict[str, Any]]:
-    """Every probe against random galleries without its person, and with. The last is one ORL person among London's."""
+def run(options: Options) -> Iterator[Row]:
+    """Four tables: identification, pairs, a spoilt photo enrolled, and the darkest and lightest faces."""
+    ours = Ours(options.load_model())
+    contestants: dict[str, Contestant] = {OURS: ours}
+    contestants |= {peer.name: Rival(peer, options.cache) for peer in options.peers()}
+    yield from _identification(options, contestants)
+    yield from _pairs(options, contestants)
+    yield from _lookalikes(options, contestants)
+    yield from _by_skin(options, contestants, ours)
 
-    def described(protocol: Protocol) -> tuple[Tensor, Tensor, Tensor]:
-        probes, enrolled = (
-            model.describe([read_image(faces / record.file).to(model.device) for record in side])
-            for side in (protocol.probes, protocol.enrolled)
-        )
-        same = [[probe.person == record.person for record in protocol.enrolled] for probe in protocol.probes]
-        return probes, enrolled, probes.new_tensor(same)
 
-    sets = {name: described(read_protocol(faces, name)) for name in ("london", "orl")}
-    cases = [("london", 1), ("london", 5), ("london", 60), ("orl", 1), ("orl", 5), ("orl", 39), ("orl among london", 1)]
-    torch.manual_seed(0)
-    for name, size in cases:
-        (probes, enrolled, same), rates = sets[name.split()[0]], {}
-        enrolled = torch.cat([enrolled, sets["london"][1]]) if "among" in name else enrolled
-        tables = [f(probes, enrolled).repeat(20, 1) for f in (model.recognizer.compare, model.recognizer.likeness)]
-        # Each probe's own person comes last in its order.
-        order = (torch.rand_like(same.repeat(20, 1)) + same.repeat(20, 1)).argsort(1)
-        rest = torch.arange(same.shape[1], len(enrolled), device=order.device).expand(len(order), -1)
-        for rate, people in (("strangers_named", order[:, :size]), ("named_right", order[:, -size:].flip(1))):
-            scores, likeness = (table.gather(1, torch.cat([people, rest], 1)) for table in tables)
-            named = scores.amax(1) >= model.threshold(scores, likeness, scores.shape[1])
-            rates[rate] = 100 * (named & ((scores.argmax(1) == 0) | (rate == "strangers_named"))).float().mean().item()
-        yield {"probes": name, "gallery": size + rest.shape[1], **rates}
+def _task(faces: Path, name: str) -> Task:
+    """A protocol whose draws share their probes."""
+    draws = read_draws(faces, name)
+    enrolled = list(dict.fromkeys(record for draw in draws for record in draw.enrolled))
+    place = {record: index for index, record in enumerate(enrolled)}
+    return Task(
+        probes=[faces / record.file for record in draws[0].probes],
+        probe_people=[record.person for record in draws[0].probes],
+        enrolled=[faces / record.file for record in enrolled],
+        enrolled_people=[record.person for record in enrolled],
+        galleries=[[place[record] for record in draw.enrolled] for draw in draws],
+        central=draws[0].subject == "central",
+    )
+
+
+def _tasks(options: Options) -> Iterator[tuple[str, Task]]:
+    """Each row of the first table that was asked for."""
+    for name in PROTOCOLS:
+        if options.only in name:
+            yield f"`{name}`", _task(options.faces, name)
+    for name, size in SMALL_GALLERIES:
+        if options.only in (label := f"`{name}`, galleries of {size}"):
+            task = _task(options.faces, name)
+            groups = [list(range(start, start + size)) for start in range(0, len(task.enrolled) - size + 1, size)]
+            yield label, replace(task, galleries=groups)
+    for kind in KINDS:
+        if options.only in (label := f"`london`, probes {kind}"):
+            probes = spoilt_files(options.faces, read_protocol(options.faces, "london").probes, kind, options.cache)
+            yield label, replace(_task(options.faces, "london"), probes=probes)
+
+
+def _answers(contestants: dict[str, Contestant], task: Task) -> tuple[dict[str, Answers], dict[str, float]]:
+    """Each contestant's answers, and the threshold at which it names as many of the task's strangers as we do."""
+    answers = {name: contestant.answers(task) for name, contestant in contestants.items()}
+    our_rate = answers[OURS].strangers_named()
+    return answers, {name: own.threshold_for(our_rate) for name, own in answers.items()} | {OURS: 0.0}
+
+
+def _identification(options: Options, contestants: dict[str, Contestant]) -> Iterator[Row]:
+    for label, task in _tasks(options):
+        answers, thresholds = _answers(contestants, task)
+        row: Row = {"Protocol": label}
+        row |= {f"Rank-1: {name}": own.rank1() for name, own in answers.items()}
+        row["Strangers named"] = answers[OURS].strangers_named()
+        row |= {f"Named: {name}": own.named(thresholds[name]) for name, own in answers.items()}
+        row["dlib's default: named"] = answers[Dlib.name].named(Dlib.DEFAULT_THRESHOLD)
+        row["and strangers named"] = answers[Dlib.name].strangers_named(Dlib.DEFAULT_THRESHOLD)
+        yield row
+
+
+def _pairs(options: Options, contestants: dict[str, Contestant]) -> Iterator[Row]:
+    for name in PAIRS:
+        if options.only not in name:
+            continue
+        protocol = read_protocol(options.faces, name)
+        task = _task(options.faces, name)
+        figures = {by: Verification.of(by, protocol, own.scores(task)).figures() for by, own in contestants.items()}
+        row: Row = {"Pairs": f"`{name}`"}
+        row |= {f"Accuracy: {by}": 100 * own["accuracy"] for by, own in figures.items()}
+        row |= {f"Accepted at 1% false: {by}": 100 * own["accepted_at_1_percent"] for by, own in figures.items()}
+        yield row
+
+
+def _lookalikes(options: Options, contestants: dict[str, Contestant]) -> Iterator[Row]:
+    """`london-strangers`, with each person's photo spoilt in turn, and strangers who are spoilt alike.
+
+    The peers keep the thresholds that matched our rate of strangers on the clean photos.
+    """
+    if options.only not in "lookalikes":
+        return
+    clean = _task(options.faces, "london-strangers")
+    _, thresholds = _answers(contestants, clean)
+    london = read_protocol(options.faces, "london")
+    members = [record for record in london.enrolled if record.person in clean.enrolled_people]
+    strangers = {"fronts": london.enrolled, "other poses": london.probes}
+    count = len(members)
+    galleries = [[count + i if i == spoilt else i for i in range(count)] for spoilt in range(count)]
+    for kind in KINDS:
+        for poses, everybody in strangers.items():
+            records = [record for record in everybody if record.person not in clean.enrolled_people]
+            task = Task(
+                probes=spoilt_files(options.faces, records, kind, options.cache),
+                probe_people=[record.person for record in records],
+                enrolled=clean.enrolled + spoilt_files(options.faces, members, kind, options.cache),
+                enrolled_people=2 * clean.enrolled_people,
+                galleries=galleries,
+            )
+            answers = {name: contestant.answers(task) for name, contestant in contestants.items()}
+            row: Row = {"One enrolled photo, and the strangers": f"{kind}, {poses}"}
+            row |= {f"Strangers named: {name}": own.strangers_named(thresholds[name]) for name, own in answers.items()}
+            yield row | {"dlib's default": answers[Dlib.name].strangers_named(Dlib.DEFAULT_THRESHOLD)}
+
+
+def _by_skin(options: Options, contestants: dict[str, Contestant], ours: Ours) -> Iterator[Row]:
+    """The darkest and lightest fifth of people, by the median brightness of their skin over their probes."""
+    for name in BY_SKIN:
+        if options.only not in f"{name} by skin":
+            continue
+        task = _task(options.faces, name)
+        answers, thresholds = _answers(contestants, task)
+        levels = defaultdict(list)
+        for path, person in zip(task.probes, task.probe_people, strict=True):
+            if path in ours.skin:
+                levels[person].append(ours.skin[path])
+        people = sorted(levels, key=lambda person: statistics.median(levels[person]))
+        fifth = len(people) // 5
+        for part, group in (
+            ("darkest", people[:fifth]),
+            ("middle", people[fifth:-fifth]),
+            ("lightest", people[-fifth:]),
+        ):
+            row: Row = {"By skin brightness": f"`{name}`, {part}", "People": len(group)}
+            theirs = {by: own.of(group) for by, own in answers.items()}
+            row |= {f"Rank-1: {by}": own.rank1() for by, own in theirs.items()}
+            yield row | {f"Strangers named: {by}": own.strangers_named(thresholds[by]) for by, own in theirs.items()}

@@ -1,90 +1,114 @@
-"""A gallery of the 62 `london` people, grown to 10,000 with synthetic people."""
+"""A gallery of thousands of real people: its size, its speed, and whether its shortlist loses anybody."""
 
+import functools
 import shutil
-from collections.abc import Iterator
+import statistics
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from statistics import mean
 from typing import Any
 
 import torch
-from torchvision.transforms.v2.functional import to_pil_image
 
 from benchmarks.commands import beside_torch
 from benchmarks.galleries import enrolled
-from benchmarks.harness import race, timed
-from benchmarks.peers import Dlib
-from vvtorch import Gallery
+from benchmarks.harness import race, resident, timed
+from benchmarks.options import Options
+from vvtorch import Gallery, Model
 from vvtorch.data.protocols import read_protocol
+from vvtorch.data.sets import read_set
+from vvtorch.faces import Embeddings
 from vvtorch.gallery.index import Index
-from vvtorch.synthesis import SyntheticPeople
+from vvtorch.gallery.packing import pack
 
-SIZES, IN_MEMORY = (1000, 10_000), 100_000
-
-
-@torch.inference_mode()
-def _photos(gallery: Gallery, people: range, yaw: float) -> list[Path]:
-    """JPEG files of synthetic people, as large as London's photos and faces."""
-    draw, files = SyntheticPeople(gallery.model.prior), []
-    for start in range(0, len(people), 32):
-        batch = list(people[start : start + 32])
-        for person, image in zip(batch, draw(batch, torch.tensor([yaw, 0.0])).image, strict=True):
-            files.append(gallery.store.path.with_name(f"synthetic{person}.{yaw:.0f}.jpg"))
-            to_pil_image(image).resize((400, 400)).save(files[-1], quality=90)
-    return files
+IN_MEMORY = 100_000
+PROBES = 400
+"""Of each protocol, evenly spaced."""
 
 
-def run(device: torch.device, faces: Path, only: str) -> Iterator[dict[str, Any]]:
-    """Rows for growing the gallery, and then for using it beside a copy that stayed small."""
-    london, peer = read_protocol(faces, "london"), Dlib()
-    probes = [faces / record.file for record in london.probes]
-    with enrolled(faces, london, device) as large:
+def run(options: Options) -> Iterator[dict[str, Any]]:
+    """Grow `london`'s gallery by everybody in LFW, CFP and the portraits, and use it beside a small copy."""
+    faces = options.faces
+    london = read_protocol(faces, "london")
+    # A person in both CFP and LFW is enrolled once.
+    others = {
+        record.person: faces / record.file
+        for name in ("portraits", "lfw", "cfp")
+        for record in read_set(faces, name)
+        if record.number == 1 and not record.profile
+    }
+    with enrolled(options, london) as large:
         path = large.store.path
-        small = Gallery(shutil.copy(path, path.with_name("small.db")), large.model)
-        for size in SIZES:
-            files = _photos(large, range(len(large.people()), size), 0)
-            ours = timed(lambda files=files: large.enroll_many((f.stem, f) for f in files)) / len(files)  # type: ignore[misc]
-            theirs = timed(lambda files=files: peer.enroll(files[:30])) / 30  # type: ignore[misc]
-            row = {"people": len(large.people()), "enrol_ms": ours * 1e3, "over_dlib": theirs / ours}
-            yield row | {"kb_a_person": path.stat().st_size / size / 1e3}
-
-        turned = _photos(large, range(100, 2100), 25)
-        for kind, files, truth in (
-            ("london", probes, [record.person for record in london.probes]),
-            ("synthetic", turned, [file.name.split(".")[0] + ".0" for file in turned]),
-        ):
-            quick, full = ([f[0] for f in large.identify_many(files, exhaustive=flag)] for flag in (False, True))
-            first, exact = ([[c.name for c in face.candidates[:1]] for face in side] for side in (quick, full))
+        with Gallery(shutil.copy(path, path.with_name("small.db")), large.model) as small:
+            seconds = timed(lambda: large.enroll_many(others.items()))
+            people = len(large.people())
+            size = path.stat().st_size
             yield {
-                "probes": kind,
-                "rank1": 100.0 * mean(a == [b] for a, b in zip(first, truth, strict=True)),
-                "named_right": 100.0 * mean(a.name == b for a, b in zip(quick, truth, strict=True)),
-                "agree_with_exhaustive": 100.0 * mean(a == b for a, b in zip(first, exact, strict=True)),
+                "People": people,
+                "Enrolment, ms a photo": 1e3 * seconds / len(others),
+                "KB a person": size / people / 1e3,
             }
+            for name in ("lfw-100", "cfp-frontal", "cfp-profile", "london"):
+                yield _agreement(large, faces, name)
+            probes = [faces / record.file for record in london.probes[::5]]
+            yield from _beside_small(large, small, probes)
+        model = ["--device", options.device, *(["--model", options.model] if options.model else [])]
+        yield from beside_torch({"identify 1": ["identify", path, probes[0], *model]})
+        yield from _in_memory(large.model, list(others.values())[-500:])
 
-        jobs = {
-            "a probe in a batch": (lambda g: list(g.identify_many(probes)), len(probes)),
-            "a probe alone": (lambda g: g.identify(probes[0]), 1),
-            "add and remove": (lambda g: (g.enroll("new", probes[0]), g.remove("new")), 1),
-        }
-        for job, (call, count) in jobs.items():
-            timings = race({"small": lambda c=call: c(small), "large": lambda c=call: c(large)}, 3)  # type: ignore[misc]
-            few, many = (timing.seconds / count * 1e3 for timing in timings.values())
-            yield {"job": job, "ms_at_62": few, "ms_at_10000": many, "ratio": many / few}
-        where = ["--device", device]
-        yield from beside_torch({f"identify {n}": ["identify", path, *probes[:n], *where] for n in (1, 310)})
-        yield from _in_memory(large, probes[:64])
+
+def _agreement(gallery: Gallery, faces: Path, name: str) -> dict[str, Any]:
+    """The usual search, which compares a shortlist in full, against a search that compares everybody."""
+    people = gallery.people()
+    records = [record for record in read_protocol(faces, name).probes if record.person in people]
+    records = records[:: -(-len(records) // PROBES)]
+    files = [faces / record.file for record in records]
+    firsts = {}
+    for exhaustive in (False, True):
+        # The largest face stands for the photo, which in LFW is now and then a bystander's.
+        largest = (found[0] for found in gallery.identify_many(files, exhaustive=exhaustive))
+        firsts[exhaustive] = [face.candidates[0].name if face.candidates else None for face in largest]
+
+    def percent_alike(names: list[str | None], others: list[str | None]) -> float:
+        return 100.0 * statistics.mean(name == other for name, other in zip(names, others, strict=True))
+
+    truth: list[str | None] = [record.person for record in records]
+    return {
+        "Probes": f"{len(records)} of `{name}`",
+        "Rank-1": percent_alike(firsts[False], truth),
+        "Rank-1, exhaustive": percent_alike(firsts[True], truth),
+        "Same first candidate": percent_alike(firsts[False], firsts[True]),
+    }
+
+
+def _beside_small(large: Gallery, small: Gallery, probes: list[Path]) -> Iterator[dict[str, Any]]:
+    jobs: dict[str, tuple[Callable[[Gallery], object], int]] = {
+        "A probe in a batch": (lambda gallery: list(gallery.identify_many(probes)), len(probes)),
+        "A probe alone": (lambda gallery: gallery.identify(probes[0]), 1),
+        "Add and remove a person": (lambda gallery: (gallery.enroll("new", probes[0]), gallery.remove("new")), 1),
+    }
+    for job, (call, count) in jobs.items():
+        timings = race(
+            {"ms at 62 people": functools.partial(call, small), "ms in the large": functools.partial(call, large)}
+        )
+        yield {"Job": job} | {name: 1e3 * timing.seconds / count for name, timing in timings.items()}
 
 
 @torch.inference_mode()
-def _in_memory(gallery: Gallery, probes: list[Path]) -> Iterator[dict[str, Any]]:
-    """Matching alone, in an index of the gallery's rows repeated."""
-    model, index = gallery.model, Index(gallery.model)
-    stored = gallery.store.features(sorted(gallery.store.ids()), model.fingerprint())
-    rows = torch.stack([torch.frombuffer(bytearray(vector or b""), dtype=torch.float16) for *_, vector in stored])
-    index.reserve(IN_MEMORY)
-    while len(index.slots) < IN_MEMORY:
-        index.add([(i, str(i)) for i in range(len(index.slots), len(index.slots) + len(rows))], rows)
-    described = rows[: len(probes)].to(model.device, model.dtype)
-    for count in (1, len(probes)):
-        seconds = race({"": lambda n=count: index.search(described[:n], 3)})[""].seconds  # type: ignore[misc]
-        yield {"rows": len(index.slots), "batch": count, "match_ms_a_probe": seconds / count * 1e3}
+def _in_memory(model: Model, photos: list[Path]) -> Iterator[dict[str, Any]]:
+    """Searching alone, in an index that holds the same photos many times over."""
+    embeddings = Embeddings.cat([result.embeddings for result in model.run(photos, enrolled=True) if result.embeddings])
+    packed = pack(embeddings, linear=model.recognizer.linear)
+    before = resident()
+    index = Index(model)
+    index.reserve(IN_MEMORY + len(packed))
+    for start in range(0, IN_MEMORY, len(packed)):
+        index.add([(photo, str(photo)) for photo in range(start, start + len(packed))], packed)
+    held = resident() - before
+    for batch in (1, 64):
+        timing = race({"search": functools.partial(index.search, embeddings[:batch], 3)})["search"]
+        yield {
+            "People in memory": len(index.slots),
+            "Probes at once": batch,
+            "ms a probe": 1e3 * timing.seconds / batch,
+            "MB, index and search": round(held + timing.megabytes),
+        }

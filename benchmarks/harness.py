@@ -35,7 +35,7 @@ def use_cores(count: int) -> None:
 def machine() -> dict[str, str | int]:
     """The hardware and versions that a report was made with."""
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    wanted = ("torch", "numpy", "pillow", "oflibpytorch", "dlib-bin", "opencv-contrib-python-headless")
+    wanted = ("torch", "numpy", "pillow", "oflibpytorch", "onnxruntime", "opencv-contrib-python-headless")
     return {
         "processor": processor[1] if processor else platform.machine(),
         "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else "none",
@@ -49,7 +49,7 @@ def race(calls: dict[str, Callable[[], object]], seconds: float = 1.0) -> dict[s
     """Warm each call up, then time them in turn: at least three rounds, and for about `seconds`."""
     for call in calls.values():
         call()
-    memory = {name: _peak(call) for name, call in calls.items()}
+    memory = {name: peak(call) for name, call in calls.items()}
     times: dict[str, list[float]] = {name: [] for name in calls}
     deadline, rounds = time.perf_counter() + seconds, 0
     while rounds < 3 or time.perf_counter() < deadline:
@@ -77,19 +77,24 @@ def timed(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def _peak(call: Callable[[], object]) -> float:
-    """Megabytes that a call adds to the resident set at its highest, plus those that it takes on a GPU."""
+def resident() -> float:
+    """This process's resident megabytes, once it has given back what it does not use."""
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")
+    return _status("VmRSS")
+
+
+def peak(call: Callable[[], object]) -> float:
+    """Megabytes that a call adds to the resident set at its highest, plus those that it takes on a GPU."""
     on_gpu = torch.cuda.is_initialized()
+    before = resident() + on_gpu * torch.cuda.memory_allocated() / 1e6
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
     if on_gpu:
         torch.cuda.reset_peak_memory_stats()
-    before = high_water() + on_gpu * torch.cuda.memory_allocated() / 1e6
     call()
-    return high_water() + on_gpu * torch.cuda.max_memory_allocated() / 1e6 - before
+    return _status("VmHWM") + on_gpu * torch.cuda.max_memory_allocated() / 1e6 - before
 
 
-def high_water() -> float:
-    """This process's peak resident megabytes."""
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1000
+def _status(field: str) -> float:
+    """One of the kernel's counts of this process's memory, in megabytes."""
+    return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0]) / 1000

@@ -1,8 +1,7 @@
-"""Comparing and vectorizing faces that are already cropped, beside OpenCV one pair at a time. Needs no face set."""
+"""Comparing faces that are already cropped, beside OpenCV one pair at a time. Needs no face set."""
 
 import math
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import cv2
@@ -10,12 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-import vvtorch
 from benchmarks.harness import gemm_rate, race
-from vvtorch import frames, nn, ops
+from benchmarks.options import Options
+from vvtorch import ops
 from vvtorch.faces import Faces
 from vvtorch.nn.light import to_grey
-from vvtorch.recognition import TemplateRecognizer, templates
+from vvtorch.recognition import TemplateRecognizer
+from vvtorch.recognition.beymer_poggio import templates
 from vvtorch.synthesis import SyntheticPeople
 
 PEER_PAIRS = 20, 20
@@ -38,7 +38,7 @@ def _opencv_pairs(probes: Tensor, views: Tensor, *, halved: bool) -> Callable[[]
     With `halved`, the flow is found at half the size, as ours is.
     """
     solver, size = cv2.DISOpticalFlow.create(cv2.DISOpticalFlow_PRESET_ULTRAFAST), (templates.PIXELS,) * 2
-    height, width = templates.BOX
+    height, width = TemplateRecognizer().box
     sides = [
         list(zip(_bytes(faces.image[:, 0]), faces.landmarks.numpy(force=True), strict=True))
         for faces in map(templates.unpack, (probes, views))
@@ -67,34 +67,12 @@ def _opencv_pairs(probes: Tensor, views: Tensor, *, halved: bool) -> Callable[[]
     return score
 
 
-def _opencv_vectorize(faces: Faces) -> Callable[[], object]:
-    """Eye-normalise, then three rounds of flow from each view's mean, warp and average."""
-    solver = cv2.DISOpticalFlow.create(cv2.DISOpticalFlow_PRESET_ULTRAFAST)
-    irises = [frames.LEFT_IRIS, frames.RIGHT_IRIS]
-    images = _bytes(faces.image[:, :, 0].transpose(0, 1))
-    eyes = faces.landmarks[:, :, irises, :2].transpose(0, 1).numpy(force=True)
-
-    def level(image: np.ndarray, pair: np.ndarray) -> np.ndarray:
-        left, right = pair @ [1, 1j]
-        turn = templates.EYES / (right - left)
-        shift = 20.5 + 16j - turn * left
-        matrix = np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
-        return cv2.warpAffine(image, matrix, (templates.PIXELS,) * 2)
-
-    def vectorize() -> None:
-        for view, pairs in zip(images, eyes, strict=True):
-            textures = crops = list(map(level, view, pairs))
-            for _ in range(nn.OpticalFlow.ROUNDS):
-                mean = np.mean(textures, 0).astype(np.uint8)
-                textures = [cv2.remap(crop, solver.calc(mean, crop, None), None, _RELATIVE) for crop in crops]  # type: ignore[call-overload]
-
-    return vectorize
-
-
 @torch.inference_mode()
-def run(device: torch.device, faces: Path | None, only: str) -> Iterator[dict[str, Any]]:
+def run(options: Options) -> Iterator[dict[str, Any]]:
     """`speedup` is OpenCV's best time over ours. OpenCV's pairs are timed on a sample, as each costs the same."""
-    model, paper = vvtorch.pretrained().to(device), TemplateRecognizer(winnow=False)
+    device = options.device
+    model = options.load_model()
+    paper = TemplateRecognizer(winnow=False)
     people = _people(SyntheticPeople(model.prior), 930)
     rows, crops = model.recognizer.describe(people), paper.describe(people)
     some = (620, 930) if device.type == "cuda" else (620, 10)
@@ -107,19 +85,11 @@ def run(device: torch.device, faces: Path | None, only: str) -> Iterator[dict[st
     counts = (620 * 930, math.prod(some), math.prod(PEER_PAIRS), math.prod(PEER_PAIRS))
     each = {name: timing.seconds / count for (name, timing), count in zip(race(calls, 6).items(), counts, strict=True)}
     peer = min(each["OpenCV"], each["OpenCV, halved"])
+    seconds = each.pop("default")  # It is another algorithm, so it is held against the machine, and not against OpenCV.
+    of_gemm = 2 * rows.shape[1] / seconds / gemm_rate(device)
+    yield {"job": "620×930 pairs", "by": "default", "ns_a_pair": seconds * 1e9, "of_gemm": of_gemm}
     for name, seconds in each.items():
-        row = {"job": "620×930 pairs", "by": name, "us_a_pair": seconds * 1e6, "speedup": peer / seconds}
-        yield row | ({"of_gemm": 2 * rows.shape[1] / seconds / gemm_rate(device)} if name == "default" else {})
-
-    prototypes, flow = people[:495].map(lambda x: x.unflatten(0, (55, 9))), nn.OpticalFlow()
-    calls = {
-        "vvtorch": lambda: nn.vectorize(nn.eye_normalised(prototypes, templates.PIXELS, templates.EYES), flow),
-        "OpenCV": _opencv_vectorize(prototypes),
-    }
-    timings = race(calls, 8)
-    for name, timing in timings.items():
-        speedup = timings["OpenCV"].seconds / timing.seconds
-        yield {"job": "vectorize 55×9", "by": name, "ms": timing.seconds * 1e3, "speedup": speedup}
+        yield {"job": "620×930 pairs", "by": name, "us_a_pair": seconds * 1e6, "speedup": peer / seconds}
 
     count = 1 << (17 if device.type == "cuda" else 10)
     pairs = [ops.blur(people.image, 1.0, (64, 64))[torch.randint(len(people), (count,))] for _ in range(2)]

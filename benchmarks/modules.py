@@ -11,19 +11,23 @@ from torchvision.utils import make_grid
 
 import vvtorch
 from benchmarks.harness import race
+from benchmarks.options import Options
 from vvtorch.synthesis import SyntheticPeople
 from vvtorch.synthesis.transform import RandomTurn
 
 
-def run(device: torch.device, faces: Path | None, only: str) -> Iterator[dict[str, Any]]:
+def run(options: Options) -> Iterator[dict[str, Any]]:
     """A row for each call. Photos are 450² pictures of synthetic people, or those pasted into larger ones."""
-    model, count = vvtorch.pretrained().to(device), 1024 if device.type == "cuda" else 64
+    model = options.load_model()
+    count = 1024 if options.device.type == "cuda" else 64
     with torch.no_grad():
         people = SyntheticPeople(model.prior)(list(range(count)), torch.tensor([15.0, 0])).image
         photos = F.interpolate(people, 450, mode="bilinear")
-    large, crowd = F.pad(photos[0], (1000, 2550, 1000, 1550)), make_grid(people[:64])
+    large = F.pad(photos[0], (1000, 2550, 1000, 1550))
+    crowd = make_grid(people[:64])
     mixed = [F.pad(photo, (0, extra, 0, extra)) for extra, photo in enumerate(photos[:64])]
-    turn, inferring = RandomTurn(model.finder, model.prior), torch.no_grad()
+    turn = RandomTurn(model.finder, model.prior)
+    inferring = torch.no_grad()
 
     def backward() -> None:
         probes = photos[:8].clone().requires_grad_()
@@ -37,14 +41,13 @@ def run(device: torch.device, faces: Path | None, only: str) -> Iterator[dict[st
             "model, with backward": (backward, 16),
             "model, 12 megapixels": (inferring(lambda: model.describe(large)), 1),
             "views, one": (inferring(lambda: model.views(photos[:1])), 1),
-            "views, batched": (inferring(lambda: model.views(photos[:16])), 16),
+            "views, batched": (inferring(lambda: model.views(photos[:4])), 4),
             "RandomTurn": (lambda: turn(photos[0]), 1),
             "Gallery, one size": (lambda: list(gallery.identify_many(photos)), count),
             "Gallery, all sizes different": (lambda: list(gallery.identify_many(mixed)), 64),
             "Gallery, 64 faces in one photo": (lambda: gallery.identify(crowd), 64),
         }
         for name, (call, items) in calls.items():
-            if only in name:
+            if options.only in name:
                 timing = race({name: call})[name]
-                row = {"call": name, "ms_a_face": timing.seconds / items * 1e3}
-                yield row | {"spread": timing.spread, "peak_mb": timing.megabytes}
+                yield {"Call": name, "ms a face": timing.seconds / items * 1e3, "Peak MB": round(timing.megabytes)}

@@ -1,48 +1,59 @@
-"""From files to names, warm, beside dlib."""
+"""From files to names, warm, beside dlib and the ONNX peer."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import torch
+import numpy as np
 from PIL import Image
 
 from benchmarks.galleries import enrolled
 from benchmarks.harness import race
-from benchmarks.peers import Dlib
+from benchmarks.options import Options
+from benchmarks.peers import Peer
+from vvtorch import Gallery
 from vvtorch.data.protocols import read_protocol
 
-PEER_PHOTOS = 20
-"""dlib works on one photo at a time, so an even sample of a batch gives its rate."""
+BATCH = 310
+PEER_PHOTOS = 12
+"""The peers work on one photo at a time, so an even sample of a batch gives their rate."""
 
 
-def run(device: torch.device, faces: Path, only: str) -> Iterator[dict[str, Any]]:
-    """A row for each case and contestant. `speedup` is its time over ours."""
-    peer, london, orl = Dlib(), read_protocol(faces, "london"), read_protocol(faces, "orl")
-    known = peer.enroll(faces / record.file for record in london.enrolled)
-    probes, small = ([faces / record.file for record in protocol.probes] for protocol in (london, orl))
-    with enrolled(faces, london, device) as gallery:
+def run(options: Options) -> Iterator[dict[str, Any]]:
+    """A row for each kind of photo, in a gallery of London's 62 test people."""
+    london, lfw, orl = (read_protocol(options.faces, name) for name in ("london", "lfw-100", "orl"))
+    studio, news, small = ([options.faces / r.file for r in protocol.probes[:BATCH]] for protocol in (london, lfw, orl))
+    files = [options.faces / record.file for record in london.enrolled]
+    peers = {peer: peer.describe_cached(files, False, options.cache) for peer in options.peers()}
+    with enrolled(options, london) as gallery:
         large = gallery.store.path.with_name("large.jpg")
-        Image.open(probes[0]).resize((4000, 3000), box=(0, 56, 450, 394)).save(large, quality=92)
-        cases = {"london, batched": probes, "orl, batched": small, "one 450×450": probes[:1]}
-        for case, files in (cases | {"one 92×112": small[:1], "one 4000×3000": [large]}).items():
-            if only not in case:
-                continue
-            sample = files[:: max(1, len(files) // PEER_PHOTOS)]
-            timings = race(
-                {
-                    "vvtorch": lambda files=files: list(gallery.identify_many(files)),  # type: ignore[misc]
-                    "dlib": lambda sample=sample: [peer.identify(file, known) for file in sample],  # type: ignore[misc]
-                },
-                seconds=5,
-            )
-            ours = timings["vvtorch"].seconds / len(files)
-            for by, timing in timings.items():
-                each = timing.seconds / len(files if by == "vvtorch" else sample)
-                yield {
-                    "case": case,
-                    "by": by,
-                    "ms_a_photo": each * 1e3,
-                    "spread": timing.spread,
-                    "speedup": each / ours,
-                }
+        Image.open(studio[0]).resize((4000, 3000), box=(0, 56, 450, 394)).save(large, quality=92)
+        cases = {
+            "`london`, batched": studio,
+            "LFW, batched": news,
+            "`orl`, batched": small,
+            "One of 450×450": studio[:1],
+            "One of 4000×3000": [large],
+        }
+        for case, photos in cases.items():
+            if options.only in case:
+                yield {"Photos": case} | _race(gallery, peers, photos)
+
+
+def _race(gallery: Gallery, peers: dict[Peer, np.ndarray], photos: list[Path]) -> dict[str, float]:
+    sample = photos[:: max(1, len(photos) // PEER_PHOTOS)]
+    calls: dict[str, Callable[[], object]] = {"vvtorch": lambda: list(gallery.identify_many(photos))}
+    calls |= {peer.name: functools.partial(_name, peer, sample, known) for peer, known in peers.items()}
+    timings = race(calls, seconds=3)
+    ours = 1e3 * timings.pop("vvtorch").seconds / len(photos)
+    row = {"vvtorch: ms a photo": ours}
+    for name, timing in timings.items():
+        theirs = 1e3 * timing.seconds / len(sample)
+        row |= {f"{name}: ms": theirs, f"Times {name}'s speed": theirs / ours}
+    return row
+
+
+def _name(peer: Peer, photos: list[Path], known: np.ndarray) -> np.ndarray:
+    """The index of each photo's best match."""
+    return peer.scores(peer.describe(photos), known).argmax(1)

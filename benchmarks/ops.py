@@ -16,6 +16,7 @@ from matplotlib import cbook
 from torch import Tensor
 
 from benchmarks.harness import gemm_rate, race
+from benchmarks.options import Options
 from vvtorch import frames, ops
 from vvtorch.data.images import read_grey
 from vvtorch.data.sets import read_set
@@ -93,8 +94,13 @@ def _bwarp(count: int, side: int, faces: Path | None) -> Contest:
     image, flow = _images(count, side, faces), _flows(count, side)
     truth, maps = ops.bwarp(image.double(), flow.double())[0], flow.permute(0, 2, 3, 1).contiguous().numpy()
     how = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP
-    peers = {"cv2.remap": lambda: [cv2.remap(a, b, None, how) for a, b in zip(image[:, 0].numpy(), maps, strict=True)]}  # type: ignore[call-overload]
+    peers: dict[str, Callable[[], Any]] = {
+        "cv2.remap": lambda: [cv2.remap(a, b, None, how) for a, b in zip(image[:, 0].numpy(), maps, strict=True)]
+    }  # type: ignore[call-overload]
     theirs = {"oflibpytorch": lambda x, f: oflibpytorch.Flow(-f, "t").apply(x, return_valid_area=True)}
+    # A bare `grid_sample` is given its grid, and makes no mask.
+    grid = ((ops.pixel_grid(side, side, flow) + flow + 0.5) * (2 / side) - 1).permute(0, 2, 3, 1)
+    peers["grid_sample"] = lambda: F.grid_sample(image, grid, padding_mode="border", align_corners=False)
     return Contest(ops.bwarp, (image, flow), lambda x: _distance(x, truth), peers, theirs)
 
 
@@ -203,8 +209,9 @@ def _backward(op: Callable[..., Any], inputs: list[Tensor]) -> None:
     torch.autograd.grad(result, inputs, result.detach())
 
 
-def run(device: torch.device, faces: Path | None, only: str) -> Iterator[dict[str, Any]]:
+def run(options: Options) -> Iterator[dict[str, Any]]:
     """A row for each contestant. `speedup` is its time over ours, so we lose where it is below 1."""
+    device, faces, only = options.device, options.faces, options.only
     gemm = gemm_rate(device)
     yield {"op": "float32 GEMM", "gflops": gemm / 1e9}
     for make in CONTESTS:

@@ -16,8 +16,11 @@ prototype: 0          # For parallel deformation: an index, closest or combinati
 takes: turned         # The prototypes' views that a synthesizer learns: turned, neutral or smiling.
 points: null          # An .npz of placed points, under `faces`, for correspondence=placed.
 real_views: false     # Store each person's real photos in place of virtual views.
+folds: false          # In pointing-sitting and pointing-30, also score the prototypes, with the others as theirs.
 with_enrolled: false  # Also report with the enrolled photos among the probes.
 ways: null            # Also report the choice among this many people.
+
+plots: true           # Also draw curves, mistakes and virtual views, and measure those views.
 
 rows: null            # Each row's name and its overrides. By default, one row of the settings above.
 by_protocol: {}       # Overrides for all the rows of a protocol.
@@ -29,6 +32,7 @@ hydra:
       vvtorch eval: measure accuracy on the face sets. For example:
 
         vvtorch eval faces=DIR experiment=accuracy
+        vvtorch eval faces=DIR data=folder
         vvtorch eval faces=DIR data=pointing synthesis=parallel recognizer=templates
         vvtorch eval --multirun faces=DIR recognizer=default,eyes_only
 

@@ -1,5 +1,5 @@
 # What every run shares.
-faces: ${oc.env:VVTORCH_FACES,null}  # The folder that holds london/, pointing04/ and orl/.
+faces: ${oc.env:VVTORCH_FACES,null}  # The folder of the face sets or, with data=folder, of the people.
 model: null   # A model file. By default, the shipped one.
 device: null  # By default, CUDA if there is one.
 seed: 0

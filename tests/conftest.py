@@ -14,6 +14,10 @@ from vvtorch.cli import main
 from vvtorch.data.samples import portrait
 from vvtorch.synthesis import SyntheticPeople
 
+# Tests run in two processes, which would otherwise fight over the cores, as would those that they start.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+
 
 @pytest.fixture(autouse=True)
 def seeded():

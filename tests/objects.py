@@ -7,6 +7,7 @@ import torch
 from tests.ops.patterns import grid, waves
 from vvtorch import ops
 from vvtorch.faces import Faces
+from vvtorch.ops.warp import MAX_STRETCH
 
 SIZE = (64, 64)
 KNOTS = torch.cartesian_prod(*[torch.linspace(-18, 18, 5, device="cpu")] * 2)
@@ -28,7 +29,9 @@ def hills(shapes, textures, yaws):
     for yaw in yaws:
         cos, sin = math.cos(math.radians(yaw)), math.sin(math.radians(yaw))
         points = solid @ torch.tensor([[cos, 0, -sin], [0, 1, 0], [sin, 0, cos]]) + 31.5
-        image, _ = ops.fwarp(paint, ops.flow_from_points(KNOTS.to(shapes) + 31.5, points[..., :2], SIZE))
+        image, _ = ops.fwarp(
+            paint, ops.flow_from_points(KNOTS.to(shapes) + 31.5, points[..., :2], SIZE), max_stretch=MAX_STRETCH
+        )
         views.append(batch(image, points, torch.tensor([[yaw, 0.0]]).expand(len(image), 2))[:, None])
     return Faces.cat(views, 1)
 

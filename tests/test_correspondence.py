@@ -74,7 +74,7 @@ def test_the_networks_held_out_fits_equal_separate_ones():
 
 @torch.no_grad()
 def test_the_template_finder_places_the_irises_of_rolled_people(model):
-    finder = nn.TemplateFinder(0.15, 0.3).fit(turning_examples(model.prior, pose_grid(20, 10, 3, 1), people=5))
+    finder = nn.TemplateFinder(0.15, 0.3).fit(turning_examples(model.prior, pose_grid(20, 10, 3, 1), people=10))
     faces = SyntheticPeople(model.prior)([20, 21, 22], torch.tensor([[15.0, 0], [0, 5], [-20, 0]]))
     where = torch.tensor([79.5, 79.5, 1.1, 0.35])
     photos = ops.sample(to_grey(faces.image), frames.place_grid(frames.unit_grid(160, 160, where), where))

@@ -8,7 +8,10 @@ import pytest
 import vvtorch
 
 PACKAGE = Path(vvtorch.__file__).parent
-LAYERS = "errors ops frames faces devices nn synthesis recognition data model pictures gallery training experiments cli"
+LAYERS = """
+    errors names files lettering ops frames faces parts devices nn synthesis recognition data pipeline
+    model_file model calibration hub loading export pictures gallery archive training experiments cli
+"""
 
 
 def imports(path):
@@ -44,7 +47,7 @@ def test_there_is_one_call_of_grid_sample():
 
 
 def test_nothing_unpickles_or_opens_a_connection():
-    banned = ("pickle", "shelve", "socket", "urllib", "http", "requests")
+    banned = ("pickle", "shelve", "socket", "urllib", "http", "requests", "unittest")
     for _, path in modules():
         assert not [name for name in imports(path) if name.startswith(banned)], path
         assert "torch.load(" not in path.read_text(), path
@@ -54,7 +57,7 @@ def test_nothing_unpickles_or_opens_a_connection():
     ("code", "unwanted"),
     [
         ("import vvtorch.ops", {"hydra", "matplotlib", "sqlite3", "safetensors", "PIL", "kornia"}),
-        ("import vvtorch.cli.roster; vvtorch.cli.parser().format_help()", {"torch", "numpy", "PIL"}),
+        ("import vvtorch.cli.people; vvtorch.cli.parser().format_help()", {"torch", "numpy", "PIL"}),
     ],
 )
 def test_light_imports_stay_light(code, unwanted):

@@ -1,13 +1,11 @@
 import copy
+from dataclasses import replace
 
 import pytest
-import safetensors.torch
 import torch
 
 import vvtorch
-from vvtorch.errors import FaceError, ModelError
-from vvtorch.model import SHIPPED
-from vvtorch.recognition import Threshold
+from vvtorch.errors import FaceError
 
 
 def test_turned_people_score_highest_against_themselves(model, draw, device):
@@ -40,10 +38,27 @@ def test_a_face_and_its_mirror_image_are_one_person(model, hopper):
     assert model([photo], [photo, photo.flip(-1)])[0].tolist() == pytest.approx([1, 1], abs=0.03)
 
 
+@torch.no_grad()
 def test_the_agreement_map_averages_to_the_score(model, draw):
-    first, second = model.describe(draw([0], 25)), model.describe(draw([0]))
-    half = model.recognizer.agreement(first, second)[0, 0, :, :7]
-    torch.testing.assert_close(half.sum() / 60, model.recognizer.compare(first, second)[0, 0])
+    first, second = (model.faces(draw([0, 1], yaw), *model.recognizer.crop) for yaw in (25, 0))
+    agreement = model.recognizer.agreement(first, second)
+    torch.testing.assert_close(agreement.mean((1, 2, 3)), model.recognizer(first, second).diagonal(), atol=1e-4, rtol=0)
+
+
+@torch.no_grad()
+def test_a_batch_goes_on_past_a_faceless_picture_when_asked(model, draw):
+    first, second = draw(range(2))
+    blank = torch.zeros(1, 70, 50)
+    scores = model([first, blank, second], [blank, second], faceless="skip")
+    assert scores.isinf().tolist() == [[True, False], [True, True], [True, False]]
+    torch.testing.assert_close(scores[::2, 1:], model([first, second], [second]), atol=1e-3, rtol=0)
+    assert model([blank], [first], faceless="skip").tolist() == [[-torch.inf]]
+
+
+@torch.no_grad()
+def test_photos_may_come_from_an_iterator_that_reuses_its_buffer(model, draw):
+    photos, buffer = draw(range(3)), torch.empty(3, 160, 160)
+    torch.testing.assert_close(model(map(buffer.copy_, photos), iter(photos)), model(photos, photos))
 
 
 def test_autocast_names_the_same_people(model, draw):
@@ -62,41 +77,21 @@ def test_wrong_photos_are_named(model, draw):
         model(photos.byte(), photos)
 
 
-def test_a_saved_model_is_the_same_model(model, tmp_path):
-    model.save(tmp_path / "model")
-    assert vvtorch.pretrained(tmp_path / "model").fingerprint() == model.fingerprint()
-    assert SHIPPED.stat().st_size < 15e6
+@torch.no_grad()
+def test_what_the_finder_says_is_covered_is_left_out_of_the_match(model, draw):
+    face = model.faces(draw([0]), *model.recognizer.crop)
+    middle = face.image.shape[-1] // 2
+    below_eyes = replace(face, hidden=(face.landmarks[..., 1] > middle - 10).float())
+    scribbled = face.image.clone()
+    scribbled[..., middle + 5 :, :] = torch.rand_like(scribbled[..., middle + 5 :, :])
+    assert model.recognizer(replace(below_eyes, image=scribbled), below_eyes) > 0.99
+    assert model.recognizer(replace(face, image=scribbled), face) < 0.9
 
 
-@pytest.mark.parametrize(
-    "spoil",
-    [
-        lambda data: b"",
-        lambda data: data[: len(data) // 2],
-        lambda data: data[:-999] + bytes([data[-999] ^ 1]) + data[-998:],
-        lambda data: b"\x80\x04 a pickle",
-        lambda data: safetensors.torch.save({"weight": torch.ones(2)}),
-    ],
-)
-def test_a_wrong_or_damaged_model_file_is_refused(tmp_path, spoil):
-    (tmp_path / "bad").write_bytes(spoil(SHIPPED.read_bytes()))
-    with pytest.raises(ModelError, match="bad: "):
-        vvtorch.pretrained(tmp_path / "bad")
-
-
-@pytest.mark.parametrize("people", [1, 5, 60, 1000])
-def test_the_threshold_keeps_its_risk_on_the_strangers_that_it_assumes(people):
-    likeness = torch.rand(20_000, 1).expand(-1, people)
-    noise = torch.randn(20_000, people)
-    scores = 0.1 + 0.3 * likeness + 0.04 * torch.randn(20_000, 1) + 0.05 * (noise + 0.07 * (noise.square() - 1))
-    best = scores.amax(1, keepdim=True)
-    sample = torch.cat([best, scores.where(scores < best, -torch.inf)[:, :128]], 1)
-    bars = Threshold(0.1, 0.3, 0.04, 0.05)(sample, likeness[:, :1].expand_as(sample), people)
-    assert 0.0005 < (best[:, 0] >= bars).float().mean() < 0.02
-
-
-def test_the_only_person_photographed_like_the_probe_needs_a_higher_score():
-    scores, likeness = 0.05 * torch.randn(1, 60).repeat(2, 1), torch.zeros(2, 60)
-    scores[:, 0], likeness[1, 0] = 0.3, 0.7
-    elsewhere, alike = Threshold()(scores, likeness, 60)
-    assert elsewhere < 0.3 < alike
+@torch.no_grad()
+def test_frontalize_fills_the_hidden_side_and_says_so(model, draw):
+    views, filled = model.frontalize(torch.cat([draw([0], 45), draw([0])]), 160)
+    assert views.pose.abs().max() < 5
+    left, right = (half.mean((1, 2, 3)) for half in filled.chunk(2, -1))
+    assert left[0] > 0.03 and right[0] < 0.005  # The nose points left, and hides that side.
+    assert left[1] + right[1] < 0.005

@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 import torch
 
-from vvtorch import Gallery, recognition, synthesis
+from vvtorch import Gallery, pretrained, recognition, synthesis
 from vvtorch.nn.pyramid import CROP, Pyramid
-from vvtorch.recognition import templates
-from vvtorch.recognition.viewspace import A3
+from vvtorch.recognition.beymer_poggio import templates
+from vvtorch.recognition.duvdevani_bar.viewspace import A3
 
 POSES = torch.tensor([[0.0, 0], [15, 0], [-15, 0]])
 
@@ -20,7 +20,7 @@ MAKERS = {
     "shifted": lambda model: recognition.ShiftedPatches(),
     "coefficients": lambda model: recognition.CoefficientRecognizer(),
     "single_rbf": lambda model: recognition.SingleRBF(),
-    "viewspace": lambda model: recognition.Viewspace(normalised=True),
+    "viewspace": lambda model: recognition.Viewspace(normalised=True, negatives=True),
     "regional": lambda model: recognition.RegionalViewspace(model.recognizer),
     "embedding": lambda model: recognition.Embedding(pixels()),
     "eyes": lambda model: recognition.EyeAligned(model.recognizer, model.prior),
@@ -57,11 +57,16 @@ def test_every_recognizer_works_in_a_gallery(name, model, examples, draw, tmp_pa
     assert mine(probes, draw(range(3))).argmax(1).tolist() == [0, 1, 2]
 
 
-def test_a_recognizers_settings_are_in_the_fingerprint(model):
-    prints = [
-        model.using(recognition.TemplateRecognizer(evened=flag), 0.5).fingerprint() for flag in (True, False, True)
-    ]
-    assert prints[0] == prints[2] != prints[1]
+@pytest.mark.parametrize("name", MAKERS)
+@torch.no_grad()
+def test_every_recognizer_is_saved_and_scores_the_same(name, model, examples, tmp_path):
+    mine = model.using(MAKERS[name](model).fit(examples), threshold=0.25)
+    mine.save(tmp_path / "mine")
+    loaded = pretrained(tmp_path / "mine", parts=[pixels()])
+    assert loaded.fingerprint() == mine.fingerprint()
+    assert loaded.threshold.score == 0.25
+    probes, enrolled = examples[:2, 1], examples[:2, 0]
+    torch.testing.assert_close(loaded.recognizer(probes, enrolled), mine.recognizer(probes, enrolled))
 
 
 def test_virtual_views_help_an_embedding_that_knows_no_pose(model, crops):
@@ -81,6 +86,18 @@ def test_template_scores_do_not_depend_on_the_batch_or_chunks(crops, monkeypatch
 def test_winnowing_skips_views_that_look_the_other_way(crops):
     scores = recognition.TemplateRecognizer()(crops([0], 20), type(crops([0])).cat([crops([0], 20), crops([0], -20)]))
     assert scores.tolist() == [[pytest.approx(1, abs=0.01), -torch.inf]]
+
+
+def test_a_view_that_is_nearly_frontal_is_tried_from_both_sides(crops):
+    probes, views = crops([0, 0]), crops([0, 0])
+    probes = replace(probes, pose=torch.tensor([[-2.0, 0], [2, 0]]))
+    views = replace(views, pose=torch.tensor([[3.0, 0], [-3, 0]]))
+    assert recognition.TemplateRecognizer()(probes, views).min() > 0.9
+
+
+def test_modules_with_negatives_answer_only_to_their_own_face(examples):
+    responses = recognition.Viewspace(negatives=True).fit(examples).describe(examples[:, 1])
+    assert responses.diagonal().min() > 0.7 > 0.3 > (responses - responses.diagonal().diag()).max()
 
 
 def test_each_viewspace_module_gives_1_on_its_own_views(examples):

@@ -52,7 +52,9 @@ def test_the_closest_prototype_of_a_twin_is_exact():
     shapes, yaws = torch.randn(4, 3), [0.0, 20]
     prototypes, twins = (hills(shapes, torch.randn(4, 3).softmax(1), yaws) for _ in range(2))
     views = synthesis.ParallelDeformation(nn.Points(), nn.Points(), "closest").fit(prototypes)(twins[:, 0])
-    assert errors(views, twins) < (0.15, 0.005)
+    landmarks, grey = errors(views, twins)
+    assert landmarks < 0.15
+    assert grey < 0.005
 
 
 def test_flows_are_concatenated_over_the_frames_between():
@@ -129,3 +131,45 @@ def test_a_random_turn_keeps_types_and_passes_the_rest(model, draw):
     image, label = turn(tv_tensors.Image((draw([0])[0] * 255).byte()), torch.tensor(3))
     assert (type(image), image.dtype, label) == (tv_tensors.Image, torch.uint8, 3)
     assert turn(blank) == blank
+
+
+def test_keypoints_boxes_and_masks_turn_with_the_picture(model, draw):
+    photo = draw([0])[0]
+    points = model.finder(photo[None]).landmarks[0, list(frames.FIVE_POINTS), :2].detach()
+    around_nose = torch.cat([points[2] - 4, points[2] + 4]).round()
+    mask = torch.zeros(160, 160, dtype=torch.uint8)
+    left, top, right, bottom = around_nose.long().tolist()
+    mask[top : bottom + 1, left : right + 1] = 7
+    turned, moved, mask, box = RandomTurn(model.finder, model.prior, yaw=30)(
+        photo,
+        tv_tensors.KeyPoints(points, canvas_size=(160, 160)),
+        tv_tensors.Mask(mask),
+        tv_tensors.BoundingBoxes(around_nose, format="XYXY", canvas_size=(160, 160)),
+    )
+    found = model.finder(turned[None]).landmarks[0, list(frames.FIVE_POINTS), :2]
+    assert (moved - points).norm(dim=1).min() > 0.5 < (moved[2] - points[2]).norm() - 1
+    assert (moved - found).norm(dim=1).mean() < (points - found).norm(dim=1).mean() / 2
+    assert mask.unique().tolist() == [0, 7]
+    torch.testing.assert_close(mask.nonzero().float().mean(0).flip(0), moved[2], atol=1.5, rtol=0)
+    torch.testing.assert_close(box[0].view(2, 2).mean(0), moved[2], atol=1.5, rtol=0)
+
+
+def test_a_random_turn_takes_alpha_and_batches(model, draw, hopper):
+    turn = RandomTurn(model.finder, model.prior)
+    assert turn(hopper.convert("RGBA")).getchannel("A").getextrema() == (255, 255)
+    batch = torch.cat([draw(range(2)), torch.zeros(1, 3, 160, 160)])
+    assert ((turn(batch) - batch).abs().amax((1, 2, 3)) > 0.01).tolist() == [True, True, False]
+
+
+def test_regional_linear_classes_with_the_residual_keep_a_novel_texture(model, draw):
+    poses = torch.tensor([[0.0, 0], [15, 0], [-15, 0]])
+    examples = nn.eye_normalised(synthesis.turning_examples(model.prior, poses, 12))
+    prototypes, novel = examples[:8], examples[8:]
+
+    def error(**options):
+        classes = synthesis.LinearClasses(nn.Segments(), texture=nn.CrossValidatedBasis(), **options)
+        views = synthesis.Mirrored(classes, model.prior, doubled=True).fit(prototypes)(novel[:, 0])
+        return (views.image[:, 1] - novel.image[:, 1])[..., 35:80, 40:70].square().mean()
+
+    regions = [frames.LEFT_IRIS, frames.RIGHT_IRIS, frames.NOSE_TIP, 13]
+    assert error(regions=regions, residual=True) < error(regions=regions) < error()

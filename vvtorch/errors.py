@@ -6,7 +6,12 @@ class VVTorchError(Exception):
 
 
 class UnreadableError(VVTorchError, ValueError):
-    """A photo cannot be decoded."""
+    """A photo cannot be decoded. `page` is the one that failed, from 1, of the `pages` known in its file."""
+
+    def __init__(self, message: str, page: int = 1, pages: int = 1) -> None:
+        super().__init__(message)
+        self.page = page
+        self.pages = pages
 
 
 class FaceError(VVTorchError, ValueError):
@@ -22,7 +27,11 @@ class ModelError(VVTorchError):
 
 
 class DataError(VVTorchError):
-    """The data of a training or evaluation run is missing or incomplete."""
+    """A set of photos, or the table that lists them, is missing, incomplete or ambiguous."""
+
+
+class OutputError(VVTorchError):
+    """A result cannot be written without harm to a file that is already there."""
 
 
 class UsageError(VVTorchError):

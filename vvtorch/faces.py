@@ -1,5 +1,6 @@
 """Typed batches of faces, which is what the stages hand to each other."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -8,7 +9,10 @@ import torch
 from torch import Tensor
 
 from vvtorch import frames, ops
-from vvtorch.ops.contract import in_chunks
+from vvtorch.ops.chunking import in_chunks
+
+_NOT_GIVEN: Any = None
+"""The default of a field that `__post_init__` fills in, so that every field is a tensor afterwards."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,13 @@ class Batch:
     @classmethod
     def cat(cls, batches: Sequence[Self], dim: int = 0) -> Self:
         """One batch from several."""
-        return cls(*(torch.cat(parts, dim) for parts in zip(*(batch.tensors() for batch in batches), strict=True)))
+        fields = zip(*(batch.tensors() for batch in batches), strict=True)
+        return cls(*(torch.cat(field, dim) for field in fields))
+
+    def _default(self, name: str, value: float, shape: Sequence[int], like: Tensor) -> None:
+        """Fill a field that was not given with one value, which takes no memory."""
+        if getattr(self, name) is None:
+            object.__setattr__(self, name, like.new_full((), value).expand(tuple(shape)))
 
 
 @dataclass(frozen=True)
@@ -59,10 +69,19 @@ class Detections(Batch):
     """(N, POINTS, 3): x, y and depth, in that photo's pixels."""
     confidence: Tensor
     """(N,): the log odds that it is a face."""
+    hidden: Tensor = _NOT_GIVEN
+    """(N, POINTS): the chance that something covers each landmark. 0 from a finder that cannot tell."""
+    uncertainty: Tensor = _NOT_GIVEN
+    """(N,): how far off the finder expects its landmarks to be, in face units. 0 from a finder that cannot tell."""
+
+    def __post_init__(self) -> None:
+        self._default("hidden", 0, (*self.confidence.shape, frames.POINTS), self.landmarks)
+        self._default("uncertainty", 0, self.confidence.shape, self.landmarks)
 
     def largest(self) -> Self:
         """The first face of each photo that has one."""
-        return self[self.photo.diff(prepend=self.photo[:1] - 1).nonzero()[:, 0]]
+        starts_a_photo = self.photo.diff(prepend=self.photo[:1] - 1)
+        return self[starts_a_photo.nonzero()[:, 0]]
 
     @property
     def frame(self) -> Tensor:
@@ -92,6 +111,21 @@ class Faces(Batch):
     """(N, POINTS, 3), in the crop's pixels."""
     pose: Tensor
     """(N, 2): yaw and pitch, in degrees."""
+    confidence: Tensor = _NOT_GIVEN
+    """(N,): the finder's log odds that it is a face. Infinite if not given."""
+    hidden: Tensor = _NOT_GIVEN
+    """(N, POINTS): the chance that something covers each landmark. 0 if not given."""
+    size: Tensor = _NOT_GIVEN
+    """(N,): the face's width in the pixels of its photo. Infinite if not given."""
+    uncertainty: Tensor = _NOT_GIVEN
+    """(N,): how far off the finder expects the landmarks to be, in face units. 0 if not given."""
+
+    def __post_init__(self) -> None:
+        leading = self.pose.shape[:-1]
+        self._default("confidence", math.inf, leading, self.landmarks)
+        self._default("hidden", 0, (*leading, frames.POINTS), self.landmarks)
+        self._default("size", math.inf, leading, self.landmarks)
+        self._default("uncertainty", 0, leading, self.landmarks)
 
 
 @dataclass(frozen=True)
@@ -111,3 +145,17 @@ class Vectorized(Batch):
     def flow(self) -> Tensor:
         """The paper's relative shape, where the reference and the crop have one size."""
         return self.shape - ops.pixel_grid(self.shape.shape[-2], self.shape.shape[-1], self.shape)
+
+
+@dataclass(frozen=True)
+class Embeddings(Batch):
+    """What a recognizer makes of faces: a vector to compare, and what the threshold needs to know of each photo."""
+
+    vector: Tensor
+    """(N, D): whose face it is."""
+    lighting: Tensor
+    """(N, L): unit vectors, whose product is high for two photos that were lit alike."""
+    quality: Tensor
+    """(N, Q): sharpness, resolution, what is covered, and so on; see `vvtorch.recognition.quality`."""
+    pose: Tensor
+    """(N, 2): yaw and pitch, in degrees."""

@@ -2,3 +2,4 @@
 # For training only: `faces` is a folder of your own photos, with a prototypes.csv.
 sets: [own]
 protocols: []
+adapt: true

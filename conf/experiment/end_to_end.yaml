@@ -1,8 +1,6 @@
 # @package _global_
-# vvtorch train experiment=end_to_end: fit the shipped recipe to half of the prototypes, then train it by gradient
+# vvtorch train experiment=end_to_end: fit a recognizer to half of the prototypes, then train it through the ops,
 # and validate on the other half.
 only_for: train
-sittings: 16000
-held_out: {every: 2, other_sets: false}
-descriptor: {steps: 0}
-always_tune: true
+held_out: {every: 2}
+recognizer: {steps: 300, spoilt: 1.0, tuning_steps: 600, always_tune: true}

@@ -4,3 +4,4 @@ regions: 60
 width: null
 negatives: true
 whiten: true
+with_modules: true

@@ -3,3 +3,6 @@ gradients: true
 flow: true
 winnow: true
 evened: false
+box: [28, 36]
+blur: 0.5
+stiffness: 6.0

@@ -5,3 +5,6 @@ inner:
   _target_: vvtorch.synthesis.LinearClasses
   between: ${correspondence}
   components: null
+  regions: []
+  residual: false
+doubled: false

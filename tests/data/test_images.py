@@ -1,13 +1,17 @@
+import io
 import struct
+import sys
 import zlib
 
+import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 import torch
-from PIL import Image
+from PIL import Image, ImageSequence, PngImagePlugin
 
 import vvtorch
-from vvtorch.data import images
+from vvtorch.data import formats, images
 from vvtorch.errors import UnreadableError
 
 T = Image.Transpose
@@ -34,6 +38,60 @@ def cut_out(photo, path):
     photo.save(path)
 
 
+def levels(change, **options):
+    """Save the grey levels, changed by a function, as a scanner or a scientific camera would."""
+
+    def save(photo, path):
+        changed = change(np.asarray(photo.convert("L"), np.float64))
+        if path.suffix == ".tif":
+            tifffile.imwrite(path, changed, **options)
+        else:
+            Image.fromarray(changed).save(path)
+
+    return save
+
+
+def with_first_pixel(value, array):
+    array[0, 0] = value
+    return array
+
+
+def mistyped_exif(photo, path):
+    """Turned, and with a resolution that is text where a fraction belongs."""
+    tags = struct.pack("<HHIHH", 0x0112, 3, 1, 6, 0) + struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    photo.transpose(STORED_AS[6]).save(path, exif=b"Exif\0\0II*\0\x08\0\0\0\x02\0" + tags + bytes(4), quality=92)
+
+
+def no_end_marker(photo, path):
+    photo.save(path, quality=92)
+    path.write_bytes(path.read_bytes()[:-2])
+
+
+def long_xmp(photo, path):
+    text = PngImagePlugin.PngInfo()
+    text.add_itxt("XML:com.adobe.xmp", " " * 2_000_000, zip=True)
+    photo.save(path, pnginfo=text, compress_level=1)
+
+
+def jpeg_xl(photo, path):
+    path.write_bytes(imagecodecs.jpegxl_encode(np.asarray(photo), effort=1))
+
+
+def dng(photo, path):
+    """A thumbnail first, and then the sensor's linear levels under a Bayer filter, stored on their side."""
+    rgb = np.asarray(photo.transpose(STORED_AS[6])) / 255
+    linear = np.where(rgb < 0.081, rgb / 4.5, ((rgb + 0.099) / 1.099) ** (1 / 0.45))
+    rows, columns = np.indices(linear.shape[:2])
+    mosaic = (linear[rows, columns, rows % 2 + columns % 2] * 65535).astype(np.uint16)
+    xyz_to_rgb = [32406, -15372, -4986, -9689, 18758, 415, 557, -2040, 10570]
+    about = [(50706, "B", 4, (1, 4, 0, 0)), (274, "H", 1, 6), (50728, "2I", 3, [1] * 6)]
+    about += [(50721, "2i", 9, [part for value in xyz_to_rgb for part in (value, 10000)])]
+    bayer = [(33421, "H", 2, (2, 2)), (33422, "B", 4, (0, 1, 1, 2))]
+    with tifffile.TiffWriter(path) as file:
+        file.write(np.zeros((24, 20, 3), np.uint8), subfiletype=1, subifds=1, extratags=about)
+        file.write(mosaic, photometric="cfa", extratags=bayer)
+
+
 VARIANTS = {
     **{f"exif{tag}.jpg": oriented(tag) for tag in range(1, 9)},
     **{f"exif6.{suffix}": oriented(6) for suffix in ("png", "webp", "tif", "heic")},
@@ -46,6 +104,22 @@ VARIANTS = {
     "progressive.jpg": lambda photo, path: photo.save(path, progressive=True, quality=92),
     "grey.pgm": lambda photo, path: photo.convert("L").save(path),
     **{f"plain.{suffix}": lambda photo, path: photo.save(path) for suffix in ("webp", "bmp", "gif", "heic", "JPG")},
+    "over-one.tif": levels(lambda grey: np.float32(grey / 250)),
+    "nan.tif": levels(lambda grey: with_first_pixel(np.nan, np.float32(grey / 255))),
+    "int32.tif": levels(lambda grey: np.int32(grey * 2**23)),
+    "hot-pixel.png": levels(lambda grey: with_first_pixel(65535, np.uint16(grey * 4))),
+    "white-is-zero.tif": levels(lambda grey: np.uint16(65535 - grey * 257), photometric="miniswhite"),
+    "white-is-zero-8.tif": levels(lambda grey: np.uint8(255 - grey), photometric="miniswhite"),
+    "lab.tif": lambda photo, path: photo.convert("LAB").save(path),
+    "mistyped-exif.jpg": mistyped_exif,
+    "garbled-exif.webp": lambda photo, path: photo.save(path, exif=b"not a tiff header"),
+    "no-end-marker.jpg": no_end_marker,
+    "long-xmp.png": long_xmp,
+    "photo.jxl": jpeg_xl,
+    "jxl-named.jpg": jpeg_xl,
+    "photo.dng": dng,
+    "dng-named.tif": dng,
+    "jpeg-named.nef": lambda photo, path: photo.save(path, "JPEG"),
     "wrong.jpg": lambda photo, path: photo.save(path, "PNG"),
     "bare": lambda photo, path: photo.save(path, "JPEG"),
     'O\'Neil, "Zoë" [李] (1).jpg': lambda photo, path: photo.save(path),
@@ -108,3 +182,62 @@ def test_a_reduced_photo_is_reported_in_its_own_pixels(tmp_path, hopper, gallery
     monkeypatch.setattr(images, "WORKING_PIXELS", 100_000)
     assert images.decode(path).scale == 2
     assert gallery.identify(path)[0].box == pytest.approx(whole.box, abs=5)
+
+
+def test_every_page_is_read_and_thumbnails_are_not(tmp_path):
+    with tifffile.TiffWriter(path := tmp_path / "album.tif") as file:
+        for level, kind in ((10, 0), (99, 1), (20, 2), (30, 0)):
+            file.write(np.full((8, 8), level, np.uint8), subfiletype=kind)
+    pages = [(page.page, page.pages, page.image.getpixel((0, 0))) for page in images.decode_pages(path)]
+    assert pages == [(1, 3, 10), (2, 3, 20), (3, 3, 30)]
+
+
+def test_a_damaged_page_loses_no_other(tmp_path):
+    tifffile.imwrite(path := tmp_path / "album.tif", np.ones((3, 64, 64), np.uint8), photometric=1, compression="zlib")
+    with tifffile.TiffFile(path) as file:
+        (start,) = file.pages[1].dataoffsets
+    data = bytearray(path.read_bytes())
+    data[start : start + 8] = b"\xff" * 8
+    path.write_bytes(data)
+    first, second, third = images.decode_pages(path)
+    assert (first.page, second.page, third.page) == (1, 2, 3)
+    assert isinstance(second, UnreadableError) and "album.tif, page 2" in str(second)
+    assert third.image.getpixel((0, 0)) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "module", "extra"), [("photo.jxl", "imagecodecs", "jxl"), ("photo.dng", "rawpy", "raw")]
+)
+def test_a_missing_extra_is_named(tmp_path, hopper, monkeypatch, name, module, extra):
+    VARIANTS[name](hopper, tmp_path / name)
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(UnreadableError, match=rf"pip install '\.\[{extra}\]'"):
+        images.decode(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["photo.jxl", "photo.dng"])
+def test_the_extras_keep_to_the_limit(tmp_path, hopper, monkeypatch, name):
+    VARIANTS[name](hopper, tmp_path / name)
+    monkeypatch.setattr(formats, "MAX_PIXELS", 1000)
+    with pytest.raises(UnreadableError, match="limit of"):
+        images.decode(tmp_path / name)
+
+
+def test_pillows_limits_stay_the_hosts(tmp_path, hopper, monkeypatch):
+    assert Image.MAX_IMAGE_PIXELS == 2**30 // 12  # Pillow's default.
+    hopper.save(path := tmp_path / "photo.jpg")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
+    assert images.decode(path).image.size == hopper.size
+    assert (Image.MAX_IMAGE_PIXELS, PngImagePlugin.MAX_TEXT_CHUNK) == (1000, 2**20)
+
+
+def test_a_picture_outlives_the_buffer_that_it_came_from():
+    buffer = np.full((8, 8), 7, np.uint8)
+    picture = images.decode(buffer)
+    buffer[:] = 0
+    assert picture.image.getpixel((0, 0)) == 7
+    Image.new("L", (8, 8), 1).save(
+        file := io.BytesIO(), "TIFF", save_all=True, append_images=[Image.new("L", (8, 8), 2)]
+    )
+    pictures = [images.decode(frame) for frame in ImageSequence.Iterator(Image.open(file))]
+    assert [picture.image.getpixel((0, 0)) for picture in pictures] == [1, 2]

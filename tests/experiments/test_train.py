@@ -1,5 +1,6 @@
 import copy
 import json
+import shutil
 import subprocess
 
 import pytest
@@ -7,83 +8,114 @@ import torch
 from safetensors.torch import load_file
 from torchvision.transforms.v2.functional import to_pil_image
 
+import vvtorch
 from tests.experiments import TWO_PROCESSES
 from vvtorch.faces import Faces
 from vvtorch.training.checkpoints import Checkpoints
-from vvtorch.training.tuning import identity_loss, stages
+from vvtorch.training.recognizer.descriptor import matching_loss
 
-SMALL = "data=own device=cpu sittings=64 lamps=100 drawn_backgrounds=8 descriptor.trial_steps=2 descriptor.steps=2"
-SMALL += " descriptor.batch=8 tuning.steps=4 tuning.every=2 tuning.batch=4"
+SMALL = "data=own adapt=false device=cpu recognizer.steps=2 recognizer.batch=8 recognizer.lamps=100"
+SMALL += " recognizer.widths=[16,16] recognizer.spoilt=0.1"
 
 
 @pytest.fixture(scope="module")
 def own(tmp_path_factory, draw):
-    """Nine synthetic prototypes, listed as a European spreadsheet would save them."""
+    """Forty synthetic prototypes, listed as a European spreadsheet would save them."""
     folder, lines = tmp_path_factory.mktemp("own"), ["File;Person;Yaw;Pitch"]
-    for yaw in (0, 25, -25):
-        for person, image in enumerate(draw(range(50, 59), yaw)):
-            to_pil_image(image).save(folder / f"{person} at {yaw}.png")
-            lines.append(f"{person} at {yaw}.png;Zoë {person};{yaw},0;0")
+    for yaw in (0, 25):
+        for person, image in enumerate(draw(range(50, 90), yaw)):
+            (folder / str(person)).mkdir(exist_ok=True)
+            to_pil_image(image).save(folder / str(person) / f"at {yaw}.png")
+            lines.append(f"{person}\\at {yaw}.png;Zoë {person};{yaw},0;0")
     (folder / "prototypes.csv").write_text("\r\n".join([*lines, ";;;"]), "utf-8-sig")
     return folder
 
 
-def test_own_prototypes_train_a_model_that_enrols_and_a_broken_run_resumes(cli, own, roster, tmp_path, monkeypatch):
-    def train(name, *more):
-        return cli("train", *SMALL.split(), f"faces={own}", f"hydra.run.dir={tmp_path / name}", *more)
+def names(cli, roster, run):
+    """What a run's model makes of the roster's turned people, having enrolled them from the front."""
+    assert cli("enroll", run / "people.db", roster / "front", "--model", run / "model.safetensors").status == 0
+    return cli("identify", run / "people.db", roster / "turned", "--json").lines
 
-    finder = ["finder.train=true", "finder.detector.steps=2", "finder.landmarker.steps=2", "finder.landmarker.batch=8"]
-    assert train("finder", *finder, "descriptor.steps=0", "tuning.steps=0").status == 0
-    assert train("whole").status == 0
-    options = ["--model", tmp_path / "whole" / "model.safetensors"]
-    assert cli("enroll", tmp_path / "people.db", roster / "front", *options).status == 0
-    lines = cli("identify", tmp_path / "people.db", roster / "turned", "--json", *options).lines
-    assert [line["candidates"][0]["name"] for line in lines] == [f"p{i}" for i in range(6)]
 
-    def stop_in_tuning(self, name, tensors, save=Checkpoints.save):
+def test_a_folder_of_people_gives_a_model_that_names(cli, own, roster, tmp_path):
+    assert cli("train", "data=folder", f"faces={own}", f"hydra.run.dir={tmp_path}").status == 0
+    assert [line["name"] for line in names(cli, roster, tmp_path)] == [f"p{i}" for i in range(6)]
+
+
+def test_a_few_prototypes_give_a_prior_of_their_own(cli, own, model, tmp_path):
+    shutil.copytree(own, few := tmp_path / "few")
+    heading, *lines = (own / "prototypes.csv").read_text("utf-8-sig").splitlines()
+    (few / "prototypes.csv").write_text("\n".join([heading, *lines[:9], *lines[40:49]]), "utf-8")
+    assert cli("train", "data=own", f"faces={few}", f"hydra.run.dir={tmp_path}").status == 0
+    prior = vvtorch.pretrained(tmp_path / "model.safetensors").prior
+    turned = torch.tensor([25.0, 0])
+    assert 0 < (prior(turned) - model.prior(turned))[:, :2].norm(dim=1).mean() < 0.03
+
+
+def test_a_broken_run_resumes_unless_its_photos_have_changed(cli, own, roster, tmp_path, monkeypatch):
+    shutil.copytree(own, photos := tmp_path / "photos")
+
+    def train(name):
+        tuning = "recognizer.tuning_steps=1", "recognizer.tuning_batch=4", "recognizer.always_tune=true"
+        return cli("train", *SMALL.split(), *tuning, f"faces={photos}", f"hydra.run.dir={tmp_path / name}")
+
+    def stop(self, name, tensors, save=Checkpoints.save):
         save(self, name, tensors)
-        if name == "trial_tuned":
-            raise KeyboardInterrupt
+        raise KeyboardInterrupt
 
+    whole, broken = tmp_path / "whole", tmp_path / "broken"
+    assert train("whole").status == 0
+    assert [line["candidates"][0]["name"] for line in names(cli, roster, whole)] == [f"p{i}" for i in range(6)]
+    assert json.loads((whole / "validation.json").read_text())["error"].keys() == {"fitted", "tuned"}
+    assert list((whole / "curves").iterdir())
     with monkeypatch.context() as patch:
-        patch.setattr(Checkpoints, "save", stop_in_tuning)
+        patch.setattr(Checkpoints, "save", stop)
         assert train("broken").status == 130
-    assert "other settings" in train("broken", "seed=1").err
     assert train("broken").status == 0
-    whole, resumed = (tmp_path / name for name in ("whole", "broken"))
-    for file in ("checkpoints/trial_tuned.safetensors", "model.safetensors"):
-        first, second = (load_file(run / file) for run in (whole, resumed))
-        torch.testing.assert_close(first, second, atol=0, rtol=0, equal_nan=True)
-    assert len(json.loads((resumed / "validation.json").read_text())["error"]) == 3
+    first, second = (load_file(run / "model.safetensors") for run in (whole, broken))
+    torch.testing.assert_close(first, second, atol=0, rtol=0)
+
+    shutil.copy(roster / "front" / "p0.png", photos / "0" / "at 0.png")
+    assert "other settings or photos" in train("broken").err
 
 
 WORKER = """
-import sys
+import sys, torch
+from pathlib import Path
 from safetensors.torch import save_file
-from vvtorch.cli import main
-from vvtorch.training import tuning, workers
+from vvtorch.training import workers
+from vvtorch.training.checkpoints import Checkpoints
+from vvtorch.training.loop import Run, Schedule, train
 
-def spy(recognizer, halves, peers, loss=tuning.identity_loss, folder=sys.argv[1]):
-    state = {key: value.contiguous() for key, value in recognizer.state_dict().items()}
-    save_file(state | {"batch": halves.texture.detach().contiguous()}, f"{folder}/{workers.rank()}")
-    return loss(recognizer, halves, peers)
+class Fit(torch.nn.Linear):
+    def forward(self, x):
+        self.batch = x
+        return {"error": (super().forward(x) - x.sum(1, keepdim=True)).square().mean()}
 
-tuning.identity_loss = spy
-sys.exit(main(sys.argv[2:]))
+folder, device, net = Path(sys.argv[1]), torch.device("cpu"), Fit(3, 1)
+with workers.joined(device):
+    run = Run(Checkpoints(folder / "checkpoints", ""), device)
+    train("fit", net, lambda n: [torch.randn(n, 3)], Schedule(steps=100, batch=8, rate=50), run)
+save_file(net.state_dict() | {"batch": net.batch}, folder / str(workers.rank()))
 """
 
 
-def test_two_processes_share_each_batch_and_keep_one_set_of_weights(own, tmp_path):
+def test_two_processes_share_each_batch_and_keep_one_set_of_weights(tmp_path):
     (tmp_path / "worker.py").write_text(WORKER)
-    overrides = [*SMALL.split(), "descriptor.steps=0", f"faces={own}", f"hydra.run.dir={tmp_path / 'run'}"]
-    subprocess.run([*TWO_PROCESSES, tmp_path / "worker.py", tmp_path, "train", *overrides], check=True)
+    subprocess.run([*TWO_PROCESSES, tmp_path / "worker.py", tmp_path], check=True)
     first, second = (load_file(tmp_path / rank) for rank in "01")
     batches = first.pop("batch"), second.pop("batch")
-    assert len(batches[0]) == len(batches[1]) == 4  # Two of the four people each, in two sittings.
+    assert len(batches[0]) == len(batches[1]) == 4
     assert not torch.equal(*batches)
-    assert first["emphasis"].any()
     torch.testing.assert_close(first, second, atol=0, rtol=0)
-    assert (tmp_path / "run" / "model.safetensors").is_file()
+    torch.testing.assert_close(first["weight"], torch.ones(1, 3), atol=0.05, rtol=0)
+
+
+def test_the_matching_loss_is_cross_entropy_both_ways():
+    first, second = torch.nn.functional.normalize(torch.randn(2, 5, 8), dim=-1)
+    logits, own = first @ second.T / 0.1, torch.arange(5)
+    expected = sum(torch.nn.functional.cross_entropy(table, own, reduction="none") for table in (logits, logits.T))
+    torch.testing.assert_close(matching_loss(first, second, temperature=0.1), expected / 2)
 
 
 @pytest.mark.parametrize(
@@ -104,6 +136,6 @@ def test_a_wrong_table_is_explained(cli, tmp_path, table, words):
 def test_the_identity_loss_reaches_every_trainable_stage(model, draw):
     recognizer = copy.deepcopy(model.recognizer)
     faces = Faces.cat([model.faces(draw(range(4), yaw, pitch), 144, 1.7) for yaw, pitch in ((30, 10), (-20, -10))])
-    identity_loss(recognizer, recognizer.halves(faces), torch.ones(4, 4, dtype=torch.bool)).backward()
-    for stage, (parameters, _) in stages(recognizer).items():
-        assert all(0 < parameter.grad.abs().sum() < torch.inf for parameter in parameters), stage
+    matching_loss(*recognizer.describe(faces).chunk(2), temperature=1).sum().backward()
+    for name, parameter in recognizer.named_parameters():
+        assert 0 < parameter.grad.abs().sum() < torch.inf, name

@@ -59,13 +59,14 @@ def test_another_photo_never_lowers_a_score(gallery, draw):
     assert after.name == before.name == "a"
 
 
-def test_several_faces_enrol_only_if_one_dominates(gallery, draw):
+def test_of_several_faces_that_could_be_meant_one_must_be_picked(gallery, draw):
     one, other = draw([7, 8])
-    with pytest.raises(FaceError, match="2 faces"):
-        gallery.enroll("pair", torch.cat([one, other], 2))
     large = F.interpolate(one[None], scale_factor=2, mode="bilinear")[0]
-    gallery.enroll("large", torch.cat([F.pad(other, (0, 0, 0, 160)), large], 2))
-    assert names(gallery, [one, other]) == ["large", None]
+    both = torch.cat([F.pad(other, (0, 0, 0, 160)), large], 2)
+    with pytest.raises(FaceError, match="2 faces"):
+        gallery.enroll("either", both)
+    gallery.enroll("small", both, face=2)
+    assert names(gallery, [one, other]) == [None, "small"]
 
 
 def test_a_face_too_small_is_never_named(gallery, draw):
@@ -96,7 +97,7 @@ def test_threads_share_a_gallery(gallery, draw):
 
 def test_the_shortlist_agrees_with_the_full_search(gallery, draw, monkeypatch):
     gallery.enroll_many(zip(map(str, range(10, 70)), draw(range(10, 70)), strict=True))
-    for name, value in (("_EXHAUSTIVE", 8), ("_SHORTLIST", 8), ("_CROWD", 16)):
+    for name, value in (("_EXHAUSTIVE", 8), ("_SHORTLIST", 8), ("_COHORT", 16)):
         monkeypatch.setattr(index, name, value)
     probes = draw(range(10, 40), 25)
     quick, full = ([f[0] for f in gallery.identify_many(probes, top=1, exhaustive=flag)] for flag in (False, True))
@@ -148,7 +149,7 @@ def test_a_foreign_file_is_refused_untouched(cli, gallery, roster, tmp_path, kin
     assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", [1, 2])
 def test_every_released_format_opens(tmp_path, model, version):
     folder = Path(__file__).parent / "formats"
     gallery = Gallery(shutil.copy(folder / f"{version}.db", tmp_path), model)

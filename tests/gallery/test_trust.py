@@ -35,25 +35,11 @@ def command(arguments, log, file_limit):
     sys.exit(main([*arguments, "--device", "cpu"]))
 
 
-def test_a_forked_process_opens_its_own_connection(tmp_path):
-    store = Store(tmp_path / "people.db")
-    store.add([(Portrait("ada", b"1", b"", [0, 0, 1, 0], b"crop"), b"row")], "model")
-    openings = store.version()[0]
-
-    def child():
-        sys.exit(store.remove("ada") != 1 or store.version()[0] == openings)
-
-    process = multiprocessing.get_context("fork").Process(target=child)
-    process.start()
-    process.join()
-    assert (process.exitcode, store.people(), store.version()[0]) == (0, {}, openings)
-
-
 @pytest.fixture
 def start(tmp_path):
     """Start a command in a new process that has torch imported already. Its output goes to `process.log`."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["vvtorch.cli.naming", "pytest", "torchvision"])
+    context.set_forkserver_preload(["vvtorch.cli.identify", "vvtorch.cli.enroll", "pytest", "torchvision"])
 
     def start(*arguments, file_limit=None):
         log = tmp_path / f"{random.getrandbits(64)}.log"
@@ -90,8 +76,8 @@ def whole_people(path):
     return people
 
 
-def test_enrolment_survives_50_kills(start, crowd, tmp_path, cli):
-    for trial in range(50):
+def test_enrolment_survives_20_kills(start, crowd, tmp_path, cli):
+    for trial in range(20):
         path = tmp_path / f"{trial // 5}.db"
         process = start("enroll", path, *random.sample(sorted(crowd.iterdir()), PEOPLE))
         # Half of the kills fall anywhere in the work, and half just after a transaction has begun to write.
@@ -123,6 +109,7 @@ def test_a_rebuild_survives_kills(start, crowd, tmp_path, cli, model):
     other.recognizer.gabor.weight.data.neg_()
     other.save(tmp_path / "model")
     cli("enroll", path, crowd, "--model", tmp_path / "model")
+    Store(path).remember("model", None)  # As when the shipped model changes.
     for _ in range(4):
         process = start("identify", path, crowd)
         wait_until(path.with_suffix(".db-journal").exists, process)

@@ -93,3 +93,16 @@ def test_descent_through_the_flow_finds_a_shift():
         (flow[:, 12:-12, 12:-12].mean((1, 2)) - wanted).square().sum().backward()
         optimiser.step()
     assert_close(shift.flatten(), wanted, atol=0.06, rtol=0)
+
+
+def test_the_slower_qualities_keep_a_motion_boundary():
+    ground, square = (ops.blur(torch.rand(1, 160, 160), 1.0) for _ in range(2))
+    inside = torch.zeros(1, 160, 160, dtype=torch.bool)
+    inside[:, 50:110, 50:110] = True
+    reference = square.where(inside, ground)
+    image = square.roll(4, -1).where(inside.roll(4, -1), ground)
+    truth = torch.cat([4.0 * inside, 0.0 * inside])
+    fast, balanced, fine = (ops.optical_flow(reference, image, quality=q) for q in ("fast", "balanced", "fine"))
+    assert error(fine, truth) < error(balanced, truth) < error(fast, truth) / 1.5
+    # Four pixels to either side of the square's top edge, which hides nothing.
+    assert (fine[0, 53, 60:100] - 4).abs().mean() < 0.4 > fine[0, 46, 60:100].abs().mean()

@@ -1,6 +1,7 @@
 """The `vvtorch` command. Heavy imports wait inside the commands that need them."""
 
 import importlib
+import io
 import logging
 import os
 import sys
@@ -20,6 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             importlib.import_module("vvtorch.experiments.launch").launch(argv[0], argv[1:])
             return 0
         args = parser().parse_args(argv)
+        if isinstance(sys.stdout, io.TextIOWrapper):  # A console's code page may lack a name's letters.
+            sys.stdout.reconfigure(errors="backslashreplace")
         logging.basicConfig(format="%(message)s")
         warnings.filterwarnings("ignore", module="PIL")  # What matters about a photo is reported with its name.
         module, _, function = args.run.partition(":")

@@ -7,12 +7,11 @@ from pathlib import Path
 import torch
 from PIL import Image
 
+from vvtorch.cli.setup import chosen_model
 from vvtorch.data.images import read_image
 from vvtorch.data.samples import portrait
-from vvtorch.devices import pick_device
 from vvtorch.gallery.gallery import Gallery
-from vvtorch.model import pretrained
-from vvtorch.pictures import expect_picture_path, on_backdrop, sheet
+from vvtorch.pictures import expect_picture_path, on_backdrop, save_picture, sheet
 from vvtorch.synthesis import SyntheticPeople
 
 _NAMES = ["Ada", "Ben", "Cleo", "Dev", "Eve", "Femi"]
@@ -24,8 +23,7 @@ _POSES = [(30.0, 0.0), (-30, 10), (20, -15), (-25, -10), (35, 10), (-15, 15), (2
 def demo(args: Namespace) -> int:
     """Enrol six people from the front, identify them turned beside two strangers, and turn a real portrait."""
     expect_picture_path(args.output)
-    device = pick_device(args.device)
-    model = pretrained(args.model).to(device)
+    model = chosen_model(args)
     people = SyntheticPeople(model.prior)
     fronts = people(list(range(len(_NAMES))), torch.zeros(2)).image
     turned = people(list(range(len(_POSES))), torch.tensor(_POSES)).image
@@ -33,7 +31,8 @@ def demo(args: Namespace) -> int:
         gallery.enroll_many(zip(_NAMES, fronts, strict=True))
         results = [faces[0] for faces in gallery.identify_many(turned)]
 
-    truths, answers = _NAMES + [None] * (len(_POSES) - len(_NAMES)), [r.name or r.status for r in results]
+    truths = _NAMES + [None] * (len(_POSES) - len(_NAMES))
+    answers = [result.name or result.status for result in results]
     print(f"Enrolled {len(_NAMES)} synthetic people from one frontal picture each, then showed them turned.\n")
     print("shown        yaw  pitch  answer    score  needed")
     for truth, (yaw, pitch), result, answer in zip(truths, _POSES, results, answers, strict=True):
@@ -42,16 +41,18 @@ def demo(args: Namespace) -> int:
     right = sum(result.name == truth for result, truth in zip(results, truths, strict=True))
     print(f"\n{right} of {len(results)} right. Synthetic people are easier than photos.")
 
-    views = on_backdrop(model.views(read_image(portrait()).to(device)))[0]
+    views = on_backdrop(model.views(read_image(portrait()).to(model.device)))[0]
     parts = [
         sheet(fronts, len(_POSES), _NAMES, "Synthetic people, enrolled from one picture each"),
         sheet(turned, len(_POSES), answers, "The answers for them turned, and for two strangers"),
         sheet(views, 5, title="Virtual views of one real photo: Grace Hopper (U.S. Navy, public domain)"),
     ]
-    picture, top = Image.new("RGB", (max(p.width for p in parts), sum(p.height for p in parts)), "white"), 0
+    size = max(part.width for part in parts), sum(part.height for part in parts)
+    picture = Image.new("RGB", size, "white")
+    top = 0
     for part in parts:
         picture.paste(part, (0, top))
         top += part.height
-    picture.save(args.output)
+    save_picture(picture, args.output)
     print(f"Wrote {args.output}, which also shows the virtual views of a real portrait.")
     return 0

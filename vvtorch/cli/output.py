@@ -3,13 +3,14 @@
 import csv
 import io
 import json
+import math
 import sys
 import unicodedata
 from collections.abc import Callable, Iterable
 from typing import Any
 
 Line = dict[str, Any]
-"""One result: the keys that `identify --json` prints, and the score that it `needed`."""
+"""One result, with the keys that `identify --json` prints."""
 
 
 def printable(text: str) -> str:
@@ -35,8 +36,12 @@ def padded(text: str, width: int) -> str:
 
 
 def as_json(line: Line) -> str:
-    """One line of JSON Lines."""
-    return json.dumps(line)
+    """One line of JSON Lines. JSON has no infinity, so a score that nothing could reach is null."""
+    return json.dumps({key: _finite(value) for key, value in line.items()})
+
+
+def _finite(value: object) -> object:
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def table(file_width: int, name_width: int) -> tuple[str, Callable[[Line], str]]:
@@ -49,9 +54,11 @@ def table(file_width: int, name_width: int) -> tuple[str, Callable[[Line], str]]
 
     def format_line(line: Line) -> str:
         name = line["name"] or f"({line['status'].replace('_', ' ')})"
+        name += " (weaker)" * line["weaker"]
+        file = line["file"] + (f", page {line['page']}" if line["page"] > 1 else "")
         numbers = ("" if line[key] is None else f"{line[key]:z.{places}f}" for key, places in digits.items())
         others = ", ".join(f"{c['name']} {c['score']:z.2f}" for c in line["candidates"] if c["name"] != line["name"])
-        return row(line["file"], name, numbers, others)
+        return row(file, name, numbers, others)
 
     return row("file", "name", digits, "other candidates"), format_line
 
@@ -67,9 +74,11 @@ def spreadsheet() -> tuple[str, Callable[[Line], str]]:
     def format_line(line: Line) -> str:
         best = line["candidates"][0]["name"] if line["candidates"] else None
         cells = [line[key] for key in ("file", "status", "name", "score")]
-        return row(*cells, best, line["yaw"], line["pitch"], *(line["box"] or [None] * 4))
+        box = line["box"] or [None] * 4
+        return row(*cells, best, line["yaw"], line["pitch"], *box, *(_finite(line[key]) for key in last))
 
-    heading = row("file", "status", "name", "score", "closest", "yaw", "pitch", "x0", "y0", "x1", "y1")
+    last = "needed", "face", "page", "weaker", "reason"
+    heading = row("file", "status", "name", "score", "closest", "yaw", "pitch", "x0", "y0", "x1", "y1", *last)
     return "\ufeff" + heading, format_line
 
 

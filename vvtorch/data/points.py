@@ -1,5 +1,6 @@
 """Points that somebody placed on photos."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -7,12 +8,28 @@ import torch
 from torch import Tensor
 
 from vvtorch.errors import DataError
+from vvtorch.files import replacing
 
 
 def read_points(path: Path) -> dict[str, Tensor]:
     """Each file's points (K, 2 or 3), in its pixels, from an .npz with the arrays `files` and `points`."""
     arrays = _arrays(path)
     return dict(zip(arrays["files"].tolist(), torch.from_numpy(arrays["points"]).float(), strict=True))
+
+
+def write_points(path: Path, points: Mapping[str, Tensor]) -> None:
+    """Write what `read_points` reads, whole or not at all."""
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.savez(file, files=np.array(list(points)), points=torch.stack(list(points.values())).numpy())
+
+
+def read_fiducials(root: Path, file: str) -> Tensor:
+    """The 30 points (30, 2) that CFP's authors placed on a profile, in its pixels. `file` is its `Record.file`."""
+    path = (root / file.replace("/Images/", "/Fiducials/")).with_suffix(".txt")
+    try:
+        return torch.from_numpy(np.loadtxt(path, delimiter=",", dtype=np.float32))
+    except (OSError, ValueError):
+        raise DataError(f"{path}: expected a text file with a point's x,y on each line") from None
 
 
 def read_lines(path: Path) -> list[list[int]]:

@@ -1,6 +1,5 @@
 """Files of named tensors: safetensors, which runs no code as it loads."""
 
-import hashlib
 import os
 import tempfile
 from pathlib import Path
@@ -14,26 +13,24 @@ Tensors = dict[str, Tensor]
 
 
 def read_tensors(path: Path) -> tuple[Tensors, dict[str, str]]:
-    """A file's tensors, on the CPU, and the marks that it was written with."""
+    """A file's tensors, on the CPU, and its metadata.
+
+    The tensors are copies. safetensors' own lie in a memory map of the file, which Windows then refuses to replace,
+    and which elsewhere changes under them if the file is overwritten.
+    """
     with safetensors.safe_open(path, "pt") as file:
-        return {key: file.get_tensor(key) for key in file.keys()}, file.metadata() or {}  # noqa: SIM118
+        names = file.keys()
+        return {name: file.get_tensor(name).clone() for name in names}, file.metadata() or {}
 
 
-def write_tensors(path: Path, tensors: Tensors, marks: dict[str, str]) -> None:
+def write_tensors(path: Path, tensors: Tensors, metadata: dict[str, str]) -> None:
     """Write the file whole or not at all, even if the power fails."""
+    # safetensors takes neither strides nor tensors that share memory.
     plain = {key: value.detach().cpu().clone(memory_format=torch.contiguous_format) for key, value in tensors.items()}
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        with (draft := Path(folder, "draft")).open("wb") as file:
-            file.write(safetensors.torch.save(plain, marks))
+        draft = Path(folder, "draft")
+        with draft.open("wb") as file:
+            file.write(safetensors.torch.save(plain, metadata))
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
-
-
-def digest(tensors: Tensors, about: str) -> str:
-    """The SHA-256 of a text, and then of each name and its tensor's bytes."""
-    total = hashlib.sha256(about.encode())
-    for key, value in sorted(tensors.items()):
-        total.update(key.encode())
-        total.update(value.detach().cpu().flatten().view(torch.uint8).numpy().data)
-    return total.hexdigest()

@@ -1,7 +1,10 @@
-"""From a table of scores to the figures that a protocol reports."""
+"""From scores to the figures that a protocol reports: `Outcome` for identification, and `Verification` for pairs."""
 
 import functools
+import itertools
 import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,12 +12,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vvtorch.data.folds import Pair
+from vvtorch.data.protocols import Protocol
 from vvtorch.data.sets import Record, Take
+
+_RESAMPLES = 2000
+_FALSE_ACCEPTS = 0.01
+"""Pairs also report the share of true pairs that is accepted at this share of false ones."""
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """One row of results: every probe of a protocol against every enrolled person."""
+    """Every probe of a protocol's draws against every enrolled person."""
 
     name: str
     protocol: str
@@ -22,25 +31,34 @@ class Outcome:
     enrolled: list[list[Record]]
     """Whom each probe was compared with. That differs between the draws of a protocol."""
     scores: Tensor
-    """(P, E), with −inf where a pair was not compared."""
-    thresholds: Tensor | None = None
-    """(P,): the default threshold that each probe had to reach."""
+    """(P, E), with −inf where a pair was not compared, and past the end of a draw that has fewer people."""
+    needed: Tensor | None = None
+    """(P,): the score that each probe's best match needs to be named."""
     ways: int | None = None
     """Choose among this many people, in every way of picking them, in place of among all."""
     notes: dict[str, Any] = field(default_factory=dict)
 
-    def only(self, keep: list[bool]) -> "Outcome":
+    def only(self, keep: Sequence[bool]) -> "Outcome":
         """The same for some of the probes."""
-        index = [i for i, kept in enumerate(keep) if kept]
-        probes, enrolled = [self.probes[i] for i in index], [self.enrolled[i] for i in index]
-        thresholds = None if self.thresholds is None else self.thresholds[index]
-        return replace(self, probes=probes, enrolled=enrolled, scores=self.scores[index], thresholds=thresholds)
+        index = [place for place, kept in enumerate(keep) if kept]
+        return replace(
+            self,
+            probes=[self.probes[place] for place in index],
+            enrolled=[self.enrolled[place] for place in index],
+            scores=self.scores[index],
+            needed=None if self.needed is None else self.needed[index],
+        )
 
     @functools.cached_property
     def same(self) -> Tensor:
         """(P, E): which pairs are one person."""
-        pairs = zip(self.probes, self.enrolled, strict=True)
-        return torch.tensor([[probe.person == rival.person for rival in rivals] for probe, rivals in pairs])
+        same = torch.zeros_like(self.scores, dtype=torch.bool)
+        places = range(len(self.probes))
+        for rivals, draw in itertools.groupby(places, self.enrolled.__getitem__):
+            column = {rival.person: index for index, rival in enumerate(rivals)}
+            known = [place for place in draw if self.probes[place].person in column]
+            same[known, [column[self.probes[place].person] for place in known]] = True
+        return same
 
     @property
     def known(self) -> Tensor:
@@ -60,39 +78,149 @@ class Outcome:
     @functools.cached_property
     def right(self) -> Tensor:
         """(P,): the share of line-ups in which the right person comes first. With all people, that is 0 or 1."""
-        people = self.scores.shape[1]
-        rivals = (self.ways or people) - 1
-        shares = [math.comb(people - rank, rivals) / math.comb(people - 1, rivals) for rank in self.rank.tolist()]
+        shares = []
+        for rank, enrolled in zip(self.rank.tolist(), self.enrolled, strict=True):
+            people = len(enrolled)
+            rivals = (self.ways or people) - 1
+            # The right person wins when all the rivals are drawn from those ranked below them.
+            shares.append(math.comb(max(people - rank, 0), rivals) / math.comb(people - 1, rivals))
         return torch.tensor(shares, dtype=torch.float64) * self.genuine.isfinite()
 
     def by_take(self) -> dict[Take, float]:
-        """Accuracy at each labelled pose and expression."""
-        groups: dict[Take, list[float]] = {}
+        """Rank-1 at each labelled pose and expression."""
+        groups: dict[Take, list[float]] = defaultdict(list)
         for probe, right, known in zip(self.probes, self.right.tolist(), self.known.tolist(), strict=True):
             if known:
-                groups.setdefault(probe.take, []).append(right)
+                groups[probe.take].append(right)
         return {take: sum(values) / len(values) for take, values in sorted(groups.items())}
 
-    def summary(self) -> dict[str, Any]:
-        """A row of `results.json`. Accuracies are fractions of the enrolled people's probes."""
-        known, right, best = self.known, self.right, self.scores.amax(1)
-        row = {"name": self.name, "protocol": self.protocol, "probes": len(known), "rank1": right[known].mean().item()}
-        row |= {"rank1_interval": self._interval(), "unanswered": int(best.isinf().sum())}
-        if self.thresholds is not None:
-            named = best >= self.thresholds
-            row["named_right"] = (named * right)[known].mean().item()
+    def figures(self) -> dict[str, float]:
+        """`rank1` and `named_right`, as shares of the enrolled people's probes, and `strangers_named`."""
+        known = self.known
+        figures = {"rank1": self.right[known].mean().item()}
+        if self.needed is not None:
+            named = self.scores.amax(1) >= self.needed
+            figures["named_right"] = (named * self.right)[known].mean().item()
             if not known.all():
-                row["strangers_named"] = named[~known].double().mean().item()
-        views = [
-            dict(zip(("yaw", "pitch", "expression", "rank1"), (*take, share), strict=True))
-            for take, share in self.by_take().items()
+                figures["strangers_named"] = named[~known].double().mean().item()
+        return figures
+
+    def summary(self) -> dict[str, Any]:
+        """A row of `results.json`."""
+        by_view = [
+            {"yaw": yaw, "pitch": pitch, "expression": expression, "rank1": share}
+            for (yaw, pitch, expression), share in self.by_take().items()
         ]
-        return row | self.notes | {"by_view": views}
+        return {
+            "name": self.name,
+            "protocol": self.protocol,
+            "probes": len(self.probes),
+            **self.figures(),
+            "rank1_interval": self._interval(),
+            "unanswered": int(self.scores.amax(1).isinf().sum()),
+            **self.notes,
+            "by_view": by_view,
+        }
+
+    def lines(self) -> Iterator[tuple[str, ...]]:
+        """Each probe's file and person, and its best match's name and score."""
+        best = self.scores.max(1)
+        answers = zip(self.probes, self.enrolled, best.values.tolist(), best.indices.tolist(), strict=True)
+        for probe, rivals, score, index in answers:
+            answer = (rivals[index].person, f"{score:.4f}") if score > -math.inf else ("", "")
+            yield probe.file, probe.person, *answer
 
     def _interval(self) -> list[float]:
-        """A 95% bootstrap interval over people, whose probes are not independent."""
+        """A 95% bootstrap interval of rank-1 over people, whose probes are not independent."""
         names = np.array([probe.person for probe in self.probes])[self.known.numpy()]
         person = torch.from_numpy(np.unique(names, return_inverse=True)[1])
-        hits, counts = person.bincount(self.right[self.known]), person.bincount()
-        draws = torch.randint(len(hits), (2000, len(hits)), generator=torch.Generator().manual_seed(0))
-        return (hits[draws].sum(1) / counts[draws].sum(1)).quantile(hits.new_tensor([0.025, 0.975])).tolist()
+        hits = person.bincount(self.right[self.known])
+        counts = person.bincount()
+        drawn = torch.randint(len(hits), (_RESAMPLES, len(hits)), generator=torch.Generator().manual_seed(0))
+        rank1 = hits[drawn].sum(1) / counts[drawn].sum(1)
+        return rank1.quantile(rank1.new_tensor([0.025, 0.975])).tolist()
+
+
+@dataclass(frozen=True)
+class Verification:
+    """Pairs of photos, each to be judged one person or two."""
+
+    name: str
+    protocol: str
+    pairs: list[Pair]
+    scores: Tensor
+    """(N,), with −inf where either face was not found. Such a pair is judged different."""
+
+    @classmethod
+    def of(cls, name: str, protocol: Protocol, scores: Tensor) -> "Verification":
+        """Pick a protocol's pairs out of the scores (P, E) of all its probes against all its enrolled photos."""
+        row = {record.file: index for index, record in enumerate(protocol.probes)}
+        column = {record.file: index for index, record in enumerate(protocol.enrolled)}
+        pairs = protocol.pairs
+        picked = scores[[row[pair.second] for pair in pairs], [column[pair.first] for pair in pairs]]
+        return cls(name, protocol.name, pairs, picked)
+
+    @property
+    def same(self) -> Tensor:
+        """(N,): which pairs are one person."""
+        return torch.tensor([pair.same for pair in self.pairs])
+
+    def judged_same(self) -> Tensor:
+        """(N,): the verdicts, with each fold judged at the threshold that is best on the others."""
+        folds = torch.tensor([pair.fold for pair in self.pairs])
+        verdicts = torch.zeros_like(self.same)
+        for fold in folds.unique():
+            own = folds == fold
+            verdicts[own] = self.scores[own] > _best_threshold(self.scores[~own], self.same[~own])
+        return verdicts
+
+    def figures(self) -> dict[str, float]:
+        """`accuracy`, the area under the ROC curve, and the true pairs accepted with 1% of the false ones."""
+        genuine = self.scores[self.same]
+        impostor = self.scores[~self.same]
+        wins = (genuine[:, None] > impostor).double() + (genuine[:, None] == impostor) / 2
+        false_accepts, true_accepts = trade_off(impostor, genuine)
+        return {
+            "accuracy": (self.judged_same() == self.same).double().mean().item(),
+            "roc_area": wins.mean().item(),
+            "accepted_at_1_percent": true_accepts[false_accepts <= _FALSE_ACCEPTS][-1].item(),
+        }
+
+    def summary(self) -> dict[str, Any]:
+        """A row of `results.json`."""
+        false_accepts, true_accepts = trade_off(self.scores[~self.same], self.scores[self.same])
+        corners = true_accepts.diff(prepend=true_accepts.new_tensor([-1])) > 0
+        return {
+            "name": self.name,
+            "protocol": self.protocol,
+            "pairs": len(self.pairs),
+            **self.figures(),
+            "unanswered": int(self.scores.isinf().sum()),
+            "roc": torch.stack([false_accepts, true_accepts], 1)[corners].round(decimals=4).tolist(),
+        }
+
+    def lines(self) -> Iterator[tuple[str, ...]]:
+        """Each pair's files, whether they are one person and were judged so, and their score."""
+        for pair, verdict, score in zip(self.pairs, self.judged_same().tolist(), self.scores.tolist(), strict=True):
+            yield pair.first, pair.second, str(pair.same), str(verdict), f"{score:.4f}" if score > -math.inf else ""
+
+
+def trade_off(wrong: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
+    """The ROC curve of scores (W,) that should be refused and scores (R,) that should be accepted.
+
+    Returns:
+        (W,) twice: 0, 1/W, 2/W and so on, and the most of `right` that passes with that share of `wrong` passing.
+    """
+    thresholds = wrong.sort(descending=True).values
+    passed = len(right) - torch.searchsorted(right.sort().values, thresholds, right=True)
+    return torch.arange(len(wrong), dtype=torch.float64) / len(wrong), passed.double() / len(right)
+
+
+def _best_threshold(scores: Tensor, same: Tensor) -> Tensor:
+    """The threshold, midway between two scores, above which calling pairs the same is most often right."""
+    levels = scores[scores.isfinite()].unique()
+    if len(levels) < 2:
+        return scores.new_tensor(math.inf)
+    thresholds = (levels[1:] + levels[:-1]) / 2
+    right = ((scores > thresholds[:, None]) == same).sum(1)
+    return thresholds[right.argmax()]

@@ -8,9 +8,9 @@ from torch import nn
 from vvtorch.data.points import read_lines
 from vvtorch.errors import UsageError
 from vvtorch.frames import POINTS
-from vvtorch.model import pretrained
+from vvtorch.loading import load_model
 
-load = functools.lru_cache(1)(pretrained)
+load = functools.lru_cache(1)(load_model)
 """One run's rows share their model."""
 
 

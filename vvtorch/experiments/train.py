@@ -1,100 +1,145 @@
-"""`vvtorch train`: fit a model to the prototypes."""
+"""`vvtorch train`: fit a model to labelled faces."""
 
-import copy
+import hashlib
 import json
 import logging
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import torch
 from omegaconf import DictConfig, OmegaConf
+from torch import Tensor
 
+from vvtorch.calibration import Calibration, calibrate
+from vvtorch.calibration.fitting import FEWEST_PEOPLE
 from vvtorch.data.own import read_own
-from vvtorch.data.prototypes import Prototypes, read_prototypes
-from vvtorch.experiments.plots import plot_tuning
-from vvtorch.model import Model, pretrained
-from vvtorch.nn import Finder
-from vvtorch.recognition import PatchRecognizer
+from vvtorch.data.points import read_points
+from vvtorch.data.prototypes import prototypes_among
+from vvtorch.data.sets import Record, held_out, read_folder, training_records
+from vvtorch.errors import DataError
+from vvtorch.loading import load_model
+from vvtorch.model import Model
+from vvtorch.nn.prior import Prior
 from vvtorch.training import workers
-from vvtorch.training.chance import seed_all
 from vvtorch.training.checkpoints import Checkpoints
-from vvtorch.training.clutter import Clutter
-from vvtorch.training.detector import train_detector
-from vvtorch.training.lamps import Lamps
-from vvtorch.training.landmarker import train_landmarker
+from vvtorch.training.finder.train import FinderSettings, train_finder
+from vvtorch.training.loop import Run
 from vvtorch.training.prior import fit_prior
-from vvtorch.training.recognizer import train_recognizer
-from vvtorch.training.scenes import Scenes
-from vvtorch.training.sittings import Sittings, collect
-from vvtorch.training.threshold import fit_threshold
-from vvtorch.training.tuning import Tuning
-from vvtorch.training.validation import Validation, held_out
+from vvtorch.training.recognizer.examples import collect, person_of
+from vvtorch.training.recognizer.pairs import Augmentations
+from vvtorch.training.recognizer.train import RecognizerSettings, train_recognizer
 
 log = logging.getLogger(__name__)
 
+Report = dict[str, Any]
+
 
 def run(config: DictConfig, out: Path, device: torch.device) -> None:
-    """Write `model.safetensors`, `validation.json` and `tuning.png`. Run again in the same folder, it resumes."""
-    checkpoints, finder = Checkpoints(out / "checkpoints", OmegaConf.to_yaml(config)), pretrained(config.model).finder
-    root, sets = Path(config.faces), tuple(config.sets)
-    prototypes = read_own(root, finder.to(device)) if sets == ("own",) else read_prototypes(root, sets)
-    log.info("%d photos of %d prototypes", len(prototypes), len(prototypes.person.unique()))
-    prior = fit_prior(prototypes)
-    lamps = Lamps(prior.reference, config.lamps)
-    clutter = Clutter(prototypes, [Path(folder) for folder in config.backgrounds], config.drawn_backgrounds)
-    if config.finder.train:
-        if saved := checkpoints.load("finder"):
-            finder.load_state_dict(saved)
-        else:
-            finder = _train_finder(config.finder, prototypes, clutter, device)
-            checkpoints.save("finder", finder.state_dict())
-    # Each stage starts from the seed, so that it does not matter which were read from checkpoints.
-    seed_all(config.seed)
-    bank = collect(prototypes, Scenes(prototypes, clutter, 110), finder.to(device), config.sittings)
-
-    def fitted(name: str, bank: Sittings, steps: int) -> PatchRecognizer:
-        seed_all(config.seed)
-        recognizer = PatchRecognizer(prior.reference).to(device)
-        if saved := checkpoints.load(name):
-            recognizer.load_state_dict(saved)
-        else:
-            train_recognizer(recognizer, prototypes, bank, lamps, steps, config.descriptor.batch)
-            checkpoints.save(name, recognizer.state_dict())
-        return recognizer
-
-    # A trial on some of the people shows whether tuning helps, and what strangers score.
-    strangers = held_out(prototypes, **config.held_out)[bank.photo]
-    known, unknown = bank[~strangers], bank[strangers]
-    start = fitted("trial", known, config.descriptor.trial_steps)
-    trial, tuning = copy.deepcopy(start), Tuning(prototypes, known, lamps, checkpoints, config.seed)
-    curve = tuning.run(trial, "trial_tuned", Validation(prototypes, unknown), **config.tuning)
-    threshold, before = fit_threshold(start, prototypes, unknown)
-    tuned_threshold, after = fit_threshold(trial, prototypes, unknown)
-    del unknown  # A copy of much of the bank.
-    log.info("validation error %.2f%% before tuning, and %.2f%% after", *(100 * curve[[0, -1], 2]))
-    for name in before:
-        shares = (100 * report[name][key] for key in ("rank1", "named_right") for report in (before, after))
-        log.info("%s, from clean fronts: rank-1 %.1f%% and %.1f%%, named %.1f%% and %.1f%%", name, *shares)
-    # Tuning can sharpen the ranking and yet spread strangers' scores, so that fewer people are named.
-    named = [sum(shares["named_right"] for shares in report.values()) for report in (before, after)]
-    helps = config.always_tune or (bool(curve[-1, 2] < curve[0, 2]) and named[1] >= named[0])
-    recognizer, threshold = (trial, tuned_threshold) if helps else (start, threshold)
-
-    if config.descriptor.steps:
-        recognizer = fitted("whole", bank, config.descriptor.steps)
-        if helps:
-            tuning = Tuning(prototypes, bank, lamps, checkpoints, config.seed)
-            tuning.run(recognizer, "whole_tuned", None, **config.tuning)
+    """Write `model.safetensors` and `validation.json`. Run again in the same folder, it resumes."""
+    start = load_model(config.model).to(device)
+    root = Path(config.faces)
+    records, landmarks = _read(root, config, start)
+    log.info("%d photos of %d people", len(records), len(set(map(person_of, records))))
+    if config.adapt:
+        model, report = _adapted(start, root, records, landmarks, config)
+    else:
+        checkpoints = Checkpoints(out / "checkpoints", _identity(config, root, records, landmarks))
+        model, report = _from_nothing(
+            start, root, records, landmarks, config, Run(checkpoints, device, config.seed, config.loaders)
+        )
     if workers.rank() == 0:
-        report = {"error": dict(curve[:, ::2].tolist()), "before": before, "after": after, "tuned": helps}
-        report["threshold"] = {name: value.item() for name, value in threshold.named_buffers()}
         (out / "validation.json").write_text(json.dumps(report, indent=1))
-        plot_tuning(curve, out / "tuning.png")
-        Model(finder, prior, recognizer, threshold).save(out / "model.safetensors")
+        model.save(out / "model.safetensors", half=True)
         log.info("wrote %s", out / "model.safetensors")
 
 
-def _train_finder(config: DictConfig, prototypes: Prototypes, clutter: Clutter, device: torch.device) -> Finder:
-    # Each stage keeps the heads at a little more than the resolution that it draws them at.
-    detector = train_detector(Scenes(prototypes, clutter, 40), **config.detector, device=device)
-    landmarker = train_landmarker(Scenes(prototypes, clutter, 52), detector, **config.landmarker, device=device)
-    return Finder(detector, landmarker)
+def _read(root: Path, config: DictConfig, start: Model) -> tuple[list[Record], dict[str, Tensor]]:
+    """The photos that may be learnt from, and the landmarks of those that have them."""
+    sets = list(config.sets)
+    if sets == ["folder"]:
+        return read_folder(root), {}
+    if sets == ["own"]:
+        own = read_own(root, start.finder)
+        return own.records, {record.file: points for record, points in zip(own.records, own.landmarks, strict=True)}
+    return training_records(root, sets), read_points(root / config.landmarks)
+
+
+def _identity(config: DictConfig, root: Path, records: Sequence[Record], landmarks: dict[str, Tensor]) -> str:
+    """What tells one run from another: its settings, and the content of all that it learns from."""
+    digest = hashlib.sha256(OmegaConf.to_yaml(config).encode(errors="surrogateescape"))
+    digest.update(load_model(config.model).finder.fingerprint().encode() * (not config.finder.train))
+    for record in records:
+        digest.update(ascii(record).encode())
+        digest.update((root / record.file).read_bytes())
+        if record.file in landmarks:
+            digest.update(landmarks[record.file].round(decimals=1).numpy().tobytes())
+    return digest.hexdigest()
+
+
+def _adapted(
+    start: Model, root: Path, records: Sequence[Record], landmarks: dict[str, Tensor], config: DictConfig
+) -> tuple[Model, Report]:
+    """The starting model, fitted to a collection that is too small to train on."""
+    model = Model(start.finder, _prior(start, root, records, landmarks), start.recognizer, start.threshold)
+    people = len(set(map(person_of, records)))
+    if people < FEWEST_PEOPLE:
+        if not landmarks:
+            raise DataError(f"{root}: it has {people} people; expected at least {FEWEST_PEOPLE} to train on")
+        log.warning("with under %d people, only the prior is fitted", FEWEST_PEOPLE)
+        return model, {}
+    calibrated = calibrate(model, [(record.person, root / record.file) for record in records], seed=config.seed)
+    return calibrated.model, _reported(calibrated)
+
+
+def _from_nothing(
+    start: Model, root: Path, records: Sequence[Record], landmarks: dict[str, Tensor], config: DictConfig, run: Run
+) -> tuple[Model, Report]:
+    """A new recognizer and, if asked, a new finder."""
+    finder_settings = FinderSettings(backgrounds=config.backgrounds, **_without(config.finder, "train"))
+    augmentations = Augmentations(**config.augment)
+    settings = RecognizerSettings(**_without(config.recognizer, "spoilt"), augmentations=augmentations)
+    strangers = _strangers(records, config.held_out.every)
+
+    prior = _prior(start, root, records, landmarks)
+    finder = train_finder(root, records, landmarks, finder_settings, run) if config.finder.train else start.finder
+    examples = collect(finder, root, records, config.recognizer.spoilt, config.seed)
+    unknown = torch.tensor(strangers)[examples.photo]
+    recognizer, errors = train_recognizer(prior.reference.cpu(), examples[~unknown], examples[unknown], settings, run)
+    del examples
+
+    model = Model(finder, prior, recognizer, start.threshold).to(run.device).eval()
+    theirs = [record for record, is_stranger in zip(records, strangers, strict=True) if is_stranger]
+    photos = [(person_of(record), root / record.file) for record in theirs]
+    calibrated = calibrate(model, photos, sets=[record.set for record in theirs], adapt=False, seed=config.seed)
+    return calibrated.model, {"error": errors} | _reported(calibrated)
+
+
+def _strangers(records: Sequence[Record], every: int | None) -> list[bool]:
+    """Which photos are kept from the recognizer, to judge it and to set its threshold."""
+    people = sorted(set(map(person_of, records)))
+    chosen = {person_of(record) for record in records if held_out(record)}
+    if every or len(chosen) < FEWEST_PEOPLE:
+        chosen = set(people[:: every or 2])
+    if not FEWEST_PEOPLE <= len(chosen) < len(people):
+        advice = "use more people, or change held_out.every"
+        raise DataError(
+            f"{len(chosen)} of {len(people)} people are held out; a threshold needs {FEWEST_PEOPLE}: {advice}"
+        )
+    return [person_of(record) in chosen for record in records]
+
+
+def _prior(start: Model, root: Path, records: Sequence[Record], landmarks: dict[str, Tensor]) -> Prior:
+    """Fitted to the photos whose pose is known or, with no landmarks, the starting model's."""
+    return fit_prior(prototypes_among(root, records, landmarks)).to(start.device) if landmarks else start.prior
+
+
+def _reported(calibrated: Calibration) -> Report:
+    log.info("%s", calibrated)
+    return {"notes": calibrated.notes, "named": [asdict(row) for row in calibrated.rows]}
+
+
+def _without(group: DictConfig, key: str) -> dict[str, Any]:
+    settings: Any = OmegaConf.to_container(group, resolve=True)
+    return {name: value for name, value in settings.items() if name != key}

@@ -1,64 +1,50 @@
 """Enrol people from one photo each, and name the faces in other photos."""
 
 import functools
+import itertools
+import logging
 import math
 import os
-import threading
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, Self
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
 
 import torch
-from torch import Tensor
 
-from vvtorch.data.images import Photo, Picture
+from vvtorch.data.images import Photo
 from vvtorch.devices import pick_device
-from vvtorch.errors import VVTorchError
-from vvtorch.gallery.cache import Cache, to_vectors
+from vvtorch.errors import GalleryError
+from vvtorch.faces import Embeddings
+from vvtorch.gallery.cache import Cache
+from vvtorch.gallery.enrolment import Intake, Named, Subject, Taken
 from vvtorch.gallery.index import Candidate
-from vvtorch.gallery.portraits import take_portrait
-from vvtorch.gallery.store import Portrait, Store
-from vvtorch.gallery.survey import Face, Sighting, survey
-from vvtorch.model import Model, pretrained
+from vvtorch.gallery.locks import Lock
+from vvtorch.gallery.packing import from_bytes
+from vvtorch.gallery.remembering import Note, load_for, remember
+from vvtorch.gallery.results import Enrolment, Identification, StoredPhoto, decided, unnamed, with_weaker_marked
+from vvtorch.gallery.store import Store
+from vvtorch.model import Model
+from vvtorch.ops.chunking import chunks
 
+log = logging.getLogger(__name__)
 
-@dataclass(frozen=True)
-class Enrolment:
-    """What became of one photo. `added` is a further photo of a known name; `unchanged`, the same one again."""
-
-    name: str
-    status: Literal["enrolled", "added", "unchanged", "refused"]
-    resembles: Candidate | None = None
-    """Somebody else whom the photo would have been named as."""
-    error: VVTorchError | None = None
-
-
-@dataclass(frozen=True)
-class Identification:
-    """One face, or one photo that has none."""
-
-    status: Literal["match", "unknown", "no_face", "unreadable"]
-    name: str | None = None
-    score: float | None = None
-    """The best candidate's: a cosine, near 0 for unrelated faces and 1 for the same photo."""
-    threshold: float | None = None
-    """The score that it needed. Infinite for a face too small or too far turned to judge."""
-    candidates: list[Candidate] = field(default_factory=list)
-    yaw: float | None = None
-    pitch: float | None = None
-    box: list[float] | None = None
-    """x0, y0, x1, y1, in the upright photo."""
-    frame: list[float] | None = field(default=None, repr=False)
-    """Centre, size and roll, in the same pixels."""
-    error: VVTorchError | None = None
+_SEARCHED = 256
+"""How many stored faces are searched for at a time."""
 
 
 class Gallery:
     """The people in one SQLite file, which the first enrolment creates.
 
-    A photo is a path, a PIL image, or a uint8 or float array or tensor. `model` is a `Model`, which stays
-    where it is unless `device` is given, or a model file. Those and the shipped one go on CUDA if there is one.
-    Threads can share a gallery, and it sees what other processes do to the file.
+    A photo is a path, a PIL image, or a uint8 or float array or tensor. Threads can share a gallery, and it sees what
+    other processes do to the file.
+
+    Args:
+        path: The file.
+        model: Whatever `vvtorch.load_model` takes, or "default"; the gallery remembers it. With none, the one that it
+            was last given, or else the one that ships. A `Model` is used as it is, and is not remembered.
+        device: Where to compute. By default a `Model` stays where it is, and any other goes on CUDA if there is one.
+        input: How an `.onnx` wants its pixels.
     """
 
     def __init__(
@@ -66,9 +52,15 @@ class Gallery:
         path: str | os.PathLike[str],
         model: Model | str | os.PathLike[str] | None = None,
         device: torch.device | str | None = None,
+        *,
+        input: str | None = None,
     ) -> None:
-        self.store, self._given, self._device = Store(path), model, device
-        self._lock = threading.RLock()
+        self.store = Store(path)
+        self._given = model
+        self._device = device
+        self._input = input
+        self._lock = Lock()
+        self._to_remember: list[Note | None] = []
         if self.store.exists():
             self.store.version()  # Refuses a foreign file at once.
 
@@ -77,7 +69,10 @@ class Gallery:
         """The model, loaded on first use."""
         if isinstance(self._given, Model):
             return self._given.to(self._device) if self._device else self._given
-        return pretrained(self._given).to(self._device or pick_device(None))
+        model, note = load_for(self.store, self._given, self._input)
+        if self._given is not None or self._input is not None:
+            self._to_remember.append(note)
+        return model.to(self._device or pick_device(None))
 
     @functools.cached_property
     def _cache(self) -> Cache:
@@ -87,62 +82,141 @@ class Gallery:
         """Each enrolled name, in order, with its number of photos."""
         return self.store.people() if self.store.exists() else {}
 
+    def photos(self) -> Iterator[StoredPhoto]:
+        """Every stored photo, by name, with whom else it looks like. That finds wrong and double enrolments."""
+        by_name = sorted(self.store.names().items(), key=lambda entry: entry[1])
+        origins = {origin.photo: origin for name in self.people() for origin in self.store.origins(name)}
+        for span in chunks(len(by_name), _SEARCHED):
+            names = dict(by_name[span])
+            with self._lock:
+                vectors = self._cache.vectors(list(names))
+            reviews = {}
+            if vectors:
+                embeddings = from_bytes(list(vectors.values())).to(self.model.device).unpack(self.model.dtype)
+                reviews = dict(zip(vectors, self._review(embeddings, [names[photo] for photo in vectors]), strict=True))
+            for photo, name in names.items():
+                if origin := origins.get(photo):
+                    source = Path(os.fsdecode(origin.source)) if origin.source else None
+                    resembles, poor = reviews.get(photo, (None, False))
+                    yield StoredPhoto(photo, name, source, origin.page, resembles, poor, photo not in reviews)
+
     def damaged(self) -> list[str]:
         """The names whose photos a search has found damaged, and leaves out."""
         return sorted(set(self._cache.damaged.values()))
 
-    def remove(self, name: str, photo: str | os.PathLike[str] | None = None) -> int:
-        """Erase a person, or only the photo that was enrolled from that file. Returns how many photos went."""
+    def remove(self, name: str, photo: str | os.PathLike[str] | int | None = None) -> int:
+        """Erase a person, or only their photo that has this id or came from this file. Returns how many photos went."""
         return self.store.remove(name, photo)
 
-    def enroll(self, name: str, photo: Photo) -> Enrolment:
-        """Enrol the one clear face in a photo. Raises a `VVTorchError` if it cannot."""
-        (result,) = self.enroll_many([(name, photo)])
+    def rename(self, old: str, new: str, *, merge: bool = False) -> int:
+        """Give a person another name. If it is taken, `merge` makes the two one. Returns how many photos it has."""
+        return self.store.rename(old, new, merge=merge)
+
+    def enroll(self, name: str, photo: Photo, *, face: int | None = None, page: int | None = None) -> Enrolment:
+        """Enrol one face.
+
+        Args:
+            name: Whose it is.
+            photo: The photo.
+            face: Which face, from 1, largest first. Needed only if several could be meant.
+            page: Which page, from 1. Needed only if the file has several.
+
+        Raises:
+            VVTorchError: It cannot be enrolled.
+        """
+        (result,) = self.enroll_many([Subject(name, photo, face, page)])
         if result.error:
             raise result.error
         return result
 
-    def enroll_many(self, named: Iterable[tuple[str, Photo]]) -> list[Enrolment]:
-        """Enrol (name, photo) pairs in batches. A bad photo is `refused`, and the others are still done."""
+    def enroll_many(self, named: Named) -> list[Enrolment]:
+        """Enrol (name, photo) pairs or `Subject`s in batches. A bad photo is `refused`, and the rest are still done."""
         return list(self.enrolling(named))
 
-    def enrolling(self, named: Iterable[tuple[str, Photo]]) -> Iterator[Enrolment]:
+    def enrolling(self, named: Named) -> Iterator[Enrolment]:
         """`enroll_many`, one result at a time. Each is on disk before it is given."""
-        pairs = list(named)
-        names = (name for name, _ in pairs)
-        for sightings, rows in survey(self.model, [photo for _, photo in pairs], enrolling=True):
-            yield from self._enroll([next(names) for _ in sightings], sightings, rows)
+        intake = Intake(self.model, named)
+        for taken in intake.batches():
+            if taken:
+                self._keep(taken)
+            yield from intake.finished()
 
     def identify(
-        self, photo: Photo, *, top: int = 3, threshold: float | None = None, exhaustive: bool = False
+        self,
+        photo: Photo,
+        *,
+        top: int = 3,
+        rate: float | None = None,
+        threshold: float | None = None,
+        exhaustive: bool = False,
     ) -> list[Identification]:
-        """Every face in a photo, largest first; none if it has none. Raises if the photo cannot be read.
+        """Name the faces in a photo.
 
-        top: how many candidates to list. threshold: a fixed score to need, in place of the default that suits
-        the gallery. exhaustive: compare in full with everybody, even in a large gallery.
+        Args:
+            photo: The photo.
+            top: How many candidates to list.
+            rate: The share of strangers that may be given a name, 0.02 unless given.
+            threshold: A fixed score that a match needs, in place of a rate.
+            exhaustive: Compare in full with everybody, even in a large gallery.
+
+        Returns:
+            Every face, page by page and largest first. The list is empty if there is none.
+
+        Raises:
+            UnreadableError: The photo, or one of its pages, cannot be read.
         """
-        (faces,) = self.identify_many([photo], top=top, threshold=threshold, exhaustive=exhaustive)
-        if faces[0].error:
-            raise faces[0].error
+        (faces,) = self.identify_many([photo], top=top, rate=rate, threshold=threshold, exhaustive=exhaustive)
+        for face in faces:
+            if face.error:
+                raise face.error
         return [face for face in faces if face.status != "no_face"]
 
     def identify_many(
-        self, photos: Iterable[Photo], *, top: int = 3, threshold: float | None = None, exhaustive: bool = False
+        self,
+        photos: Iterable[Photo],
+        *,
+        top: int = 3,
+        rate: float | None = None,
+        threshold: float | None = None,
+        exhaustive: bool = False,
     ) -> Iterator[list[Identification]]:
-        """`identify` in batches, for each photo in turn. One with no face or that is unreadable gets one result."""
+        """`identify` in batches, for each photo in turn. A page with no face or that is unreadable gets one result."""
         if isinstance(photos, str | os.PathLike):
             raise TypeError("photos is one path; expected a list of photos")
-        if top < 1 or (threshold is not None and math.isnan(threshold)):
-            raise ValueError(f"top is {top} and threshold is {threshold}; expected at least 1, and a number")
+        if top < 1:
+            raise ValueError(f"top is {top}; expected at least 1")
+        expect_one_rule(rate, threshold)
         self.store.version()  # Refuses a missing gallery before any photo is read.
-        for sightings, rows in survey(self.model, list(photos)):
-            found = self._search(rows, top, exhaustive=exhaustive)
-            for sighting in sightings:
-                if not isinstance(sighting.picture, Picture):
-                    yield [Identification("unreadable", error=sighting.picture)]
-                    continue
-                faces = [_judge(face, sighting.picture, *found[face.row], threshold) for face in sighting.faces]
-                yield faces or [Identification("no_face")]
+        results: list[Identification] = []
+        for batch in self.model.run(photos):
+            pages = [unnamed(page) for page in batch.pages]
+            faces = [face for page in pages for face in page if face.face]
+            if batch.embeddings:
+                faces = self.decide(faces, batch.embeddings, top, rate, threshold, exhaustive=exhaustive)
+            in_turn = iter(faces)
+            for page, found in zip(batch.pages, pages, strict=True):
+                results += itertools.islice(in_turn, len(found)) if page.faces else found
+                if page.picture.page == page.picture.pages:
+                    yield with_weaker_marked(results)
+                    results = []
+
+    def decide(
+        self,
+        faces: Sequence[Identification],
+        embeddings: Embeddings,
+        top: int = 3,
+        rate: float | None = None,
+        threshold: float | None = None,
+        *,
+        exhaustive: bool = False,
+    ) -> list[Identification]:
+        """The last step of `identify`: name N faces that have been found, given their embeddings (N,)."""
+        found = self._search(embeddings, top, rate=rate, exhaustive=exhaustive)
+        advice = self.model.threshold.advice
+        return [
+            decided(face, candidates, needed if threshold is None else threshold, advice)
+            for face, (candidates, needed) in zip(faces, found, strict=True)
+        ]
 
     def close(self) -> None:
         """Release the file."""
@@ -154,39 +228,49 @@ class Gallery:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _keep(self, taken: list[Taken]) -> None:
+        """Store faces in one transaction, and give each one's job its result."""
+        self._remember_model()  # First, so that no kill leaves photos without the note of their model.
+        added = self.store.add([(one.portrait, one.vector) for one in taken], self._cache.fingerprint)
+        reviews = self._review(Embeddings.cat([one.embedding for one in taken]), [one.name for one in added])
+        for one, (name, status, _), (resembles, poor) in zip(taken, added, reviews, strict=True):
+            one.job.result = replace(one.draft, name=name, status=status, resembles=resembles, poor=poor)
+
+    def _remember_model(self) -> None:
+        """Note the model that was given, once it is first used. A mistaken command leaves the gallery as it was."""
+        with self._lock:
+            if self._to_remember:
+                remember(self.store, self._to_remember.pop())
+
+    @torch.inference_mode()
+    def _review(self, embeddings: Embeddings, names: list[str]) -> list[tuple[Candidate | None, bool]]:
+        """For each enrolled face, whom else it would be named as, and whether it is too poor to be of use."""
+        found = self._search(embeddings, 1, besides=names)
+        rivals = [best[0] if best and best[0].score >= needed else None for best, needed in found]
+        return list(zip(rivals, self.model.too_poor(embeddings).tolist(), strict=True))
+
     def _search(
-        self, rows: Tensor, top: int, *, exhaustive: bool = False, besides: Sequence[str] | None = None
+        self,
+        embeddings: Embeddings,
+        top: int,
+        *,
+        rate: float | None = None,
+        exhaustive: bool = False,
+        besides: Sequence[str] | None = None,
     ) -> list[tuple[list[Candidate], float]]:
         with self._lock, torch.inference_mode():
-            return self._cache.index().search(rows, top, exhaustive=exhaustive, besides=besides)
-
-    def _enroll(self, names: list[str], sightings: list[Sighting], rows: Tensor) -> list[Enrolment]:
-        results: dict[int, Enrolment] = {}
-        taken: dict[int, tuple[Portrait, Face]] = {}
-        for place, (name, sighting) in enumerate(zip(names, sightings, strict=True)):
+            if self._lock.torn:  # A fork caught another thread changing the index.
+                vars(self).pop("_cache", None)
+                self._lock.torn = False
+            cache = self._cache
             try:
-                taken[place] = take_portrait(name, sighting)
-            except VVTorchError as error:
-                results[place] = Enrolment(name, "refused", error=error)
-        if taken:
-            portraits, rows = [p for p, _ in taken.values()], rows[[face.row for _, face in taken.values()]]
-            counts = self.store.add(zip(portraits, to_vectors(rows), strict=True), self._cache.fingerprint)
-            rivals = self._search(rows, 1, besides=[portrait.name for portrait in portraits])
-            for place, portrait, count, (best, bar) in zip(taken, portraits, counts, rivals, strict=True):
-                alike = best[0] if best and best[0].score >= bar else None
-                status: Literal["enrolled", "added"] = "enrolled" if count == 1 else "added"
-                results[place] = Enrolment(portrait.name, status if count else "unchanged", alike)
-        return [results[place] for place in range(len(names))]
+                self._remember_model()
+            except GalleryError as error:
+                log.warning("%s, so the model is not remembered", error)
+            return cache.index().search(embeddings, top, exhaustive=exhaustive, besides=besides, rate=rate)
 
 
-def _judge(
-    face: Face, picture: Picture, candidates: list[Candidate], default: float, threshold: float | None
-) -> Identification:
-    bar = math.inf if face.flaw else default if threshold is None else threshold
-    score = candidates[0].score if candidates else None
-    name = candidates[0].name if score is not None and score >= bar else None
-    edges = zip(face.box, picture.image.size * 2, strict=True)
-    box = [min(max(edge + 0.5, 0), limit) * picture.scale for edge, limit in edges]
-    frame = [value * picture.scale for value in face.frame[:3]] + face.frame[3:]
-    status: Literal["match", "unknown"] = "unknown" if name is None else "match"
-    return Identification(status, name, score, bar, candidates, face.yaw, face.pitch, box, frame)
+def expect_one_rule(rate: float | None, threshold: float | None) -> None:
+    """Raise unless at most one of the two is given, as a number."""
+    if threshold is not None and (rate is not None or math.isnan(threshold)):
+        raise ValueError(f"rate is {rate} and threshold is {threshold}; expected a number for at most one of them")

@@ -5,7 +5,8 @@ from torch import Tensor
 
 from vvtorch import frames, ops
 from vvtorch.faces import Faces
-from vvtorch.ops.contract import chunk_size, flatten, in_chunks, leading
+from vvtorch.ops.arguments import flatten, leading
+from vvtorch.ops.chunking import chunk_size, in_chunks
 
 BELOW_EYES = 0.65
 """A crop's centre lies this many eye distances below the eyes."""
@@ -14,13 +15,15 @@ BELOW_EYES = 0.65
 def eye_frame(landmarks: Tensor) -> Tensor:
     """(..., 4): the frame whose size is the distance between the irises, and that levels them."""
     left, right = landmarks[..., frames.LEFT_IRIS, :2], landmarks[..., frames.RIGHT_IRIS, :2]
-    (x, y), (dx, dy) = ((left + right) / 2).unbind(-1), (right - left).unbind(-1)
+    x, y = ((left + right) / 2).unbind(-1)
+    dx, dy = (right - left).unbind(-1)
     return torch.stack([x - BELOW_EYES * dy, y + BELOW_EYES * dx, torch.hypot(dx, dy), torch.atan2(dy, dx)], -1)
 
 
 def eye_normalised(faces: Faces, pixels: int = 112, eyes: float = 36.0) -> Faces:
     """Faces with any leading axes, cropped again to `pixels` square with their irises level and `eyes` apart."""
-    batch, span = leading(3, image=faces.image, valid=faces.valid, landmarks=faces.landmarks[..., None]), pixels / eyes
+    batch = leading(3, image=faces.image, valid=faces.valid, landmarks=faces.landmarks[..., None])
+    span = pixels / eyes
 
     def crop(image: Tensor, valid: Tensor, landmarks: Tensor) -> list[Tensor]:
         where = eye_frame(landmarks)

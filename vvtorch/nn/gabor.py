@@ -8,9 +8,10 @@ from torch import Tensor, nn
 
 from vvtorch import ops
 from vvtorch.ops.gabor import OCTAVE
+from vvtorch.parts import Part
 
 
-class GaborBank(nn.Module):
+class GaborBank(Part):
     """Every one of `wavelengths`, in pixels, at each of `orientations` evenly spread directions.
 
     σ starts at `width` wavelengths. With a `stride` above 1, only the centre of each block of that many
@@ -22,7 +23,8 @@ class GaborBank(nn.Module):
     ) -> None:
         super().__init__()
         lengths = torch.tensor(wavelengths, dtype=torch.float32).repeat_interleave(orientations)
-        self.log_wavelength, self.log_sigma = nn.Parameter(lengths.log()), nn.Parameter((width * lengths).log())
+        self.log_wavelength = nn.Parameter(lengths.log())
+        self.log_sigma = nn.Parameter((width * lengths).log())
         self.orientation = nn.Parameter(torch.arange(orientations).repeat(len(wavelengths)) * math.pi / orientations)
         self.stride = stride
 

@@ -1,9 +1,10 @@
 """The prior: how faces turn, and how they differ, as statistics of the prototypes."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from vvtorch.frames import POINTS
+from vvtorch.parts import Part
 
 POSE_TERMS, SINE_OF_YAW = 9, 3
 """How many `pose_terms` there are, and the place of one."""
@@ -19,7 +20,7 @@ def pose_terms(pose: Tensor) -> Tensor:
     return (yaw[..., None] * pitch[..., None, :]).flatten(-2)
 
 
-class Prior(nn.Module):
+class Prior(Part):
     """The mean prototype's shape at every pose, and the main ways in which people differ from it."""
 
     COMPONENTS = 12

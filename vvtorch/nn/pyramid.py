@@ -24,7 +24,8 @@ class Pyramid:
     """
 
     def __init__(self, photos: Tensor, dtype: torch.dtype = torch.float32) -> None:
-        self.photos, self._dtype = photos, dtype
+        self.photos = photos
+        self.dtype = dtype
         self._count = max(1, (min(photos.shape[-2:]) // _SMALLEST).bit_length())
         self._levels = {0: photos} if photos.is_floating_point() else {}
 
@@ -39,7 +40,7 @@ class Pyramid:
                 self._levels[k] = _sums(self[k - 1]).mul_(0.25)
             else:
                 counts = _sums(self.photos.short()) if k else self.photos
-                self._levels[k] = counts.to(self._dtype).mul_(0.25**k / 255)
+                self._levels[k] = counts.to(self.dtype).mul_(0.25**k / 255)
         return self._levels[k]
 
     def crop(self, photo: Tensor, where: Tensor, pixels: int, span: float) -> Tensor:
@@ -59,7 +60,10 @@ class Pyramid:
         where = found.frame
         valid = ops.inside(frames.place_grid(frames.unit_grid(pixels, span, where), where), *self.photos.shape[-2:])
         landmarks = frames.landmarks_in_crop(frames.upright(found.landmarks, where), pixels, span)
-        return Faces(self.crop(found.photo, where, pixels, span), valid, landmarks, found.pose)
+        image = self.crop(found.photo, where, pixels, span)
+        return Faces(
+            image, valid, landmarks, found.pose, found.confidence, found.hidden, where[:, 2], found.uncertainty
+        )
 
     def _read(self, k: int, photo: Tensor, where: Tensor, grid: Tensor) -> Tensor:
         points = frames.place_grid(grid, frames.scaled(where, 0.5**k))
@@ -81,7 +85,7 @@ class Pyramid:
         corner = (where[:, :2].detach() - side / 2).round().clamp_min(0).minimum(furthest)
         left, top = corner.long().unbind(1)
         windows = self.photos.unfold(2, side, 1).unfold(3, side, 1)[photo, :, top, left]
-        return ops.sample(windows.to(self._dtype), points - corner[..., None, None]).mul_(1 / 255)
+        return ops.sample(windows.to(self.dtype), points - corner[..., None, None]).mul_(1 / 255)
 
 
 def _sums(images: Tensor) -> Tensor:

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from vvtorch import ops
+from vvtorch.parts import Part
 
 
-class GaussianRBF(nn.Module):
+class GaussianRBF(Part):
     """`Σₖ weightₖ · exp(−|x − centreₖ|² / 2·widthₖ²)`, with learnable centres (K, D), widths and weights."""
 
     def __init__(self, centres: Tensor, width: float, outputs: int = 1) -> None:

@@ -10,9 +10,17 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from vvtorch.ops.contract import no_autocast
+from vvtorch.ops.precision import no_autocast
 
 R = TypeVar("R")
+
+_FORGETTERS: list[Callable[[], None]] = []
+
+
+def forget() -> None:
+    """Free every constant. They are made again as they are needed."""
+    for clear in _FORGETTERS:
+        clear()
 
 
 def constant(make: Callable[..., R]) -> Callable[..., R]:
@@ -22,6 +30,8 @@ def constant(make: Callable[..., R]) -> Callable[..., R]:
     @torch.inference_mode(False)  # It outlives the call, so it must suit any mode of autograd or autocast.
     def remembered(device: torch.device, dtype: torch.dtype, *settings: Hashable) -> R:
         return no_autocast(make)(torch.empty(0, device=device, dtype=dtype), *settings)
+
+    _FORGETTERS.append(remembered.cache_clear)
 
     @functools.wraps(make)
     def get(like: Tensor, *settings: Hashable) -> R:

@@ -7,7 +7,9 @@ import math
 import torch
 from torch import Tensor
 
-from vvtorch.ops.contract import chunk_size, expect, expect_mask, expect_same, in_chunks, leading, no_autocast, wide
+from vvtorch.ops.arguments import expect, expect_mask, expect_same, leading
+from vvtorch.ops.chunking import chunk_size, in_chunks
+from vvtorch.ops.precision import no_autocast, wide
 from vvtorch.ops.resample import blur
 
 _FLAT = 1e-12

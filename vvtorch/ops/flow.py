@@ -1,33 +1,46 @@
 """Hierarchical, gradient-based optical flow (Bergen & Hingorani; Beymer & Poggio, §5.1.1)."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vvtorch.ops.contract import (
-    chunk_size,
-    expect,
-    expect_mask,
-    expect_same,
-    flatten,
-    in_chunks,
-    leading,
-    no_autocast,
-    wide,
-)
+from vvtorch.ops.arguments import expect, expect_mask, expect_same, flatten, leading
+from vvtorch.ops.chunking import chunk_size, in_chunks
+from vvtorch.ops.neighbours import fill, propagate
+from vvtorch.ops.precision import no_autocast, wide
 from vvtorch.ops.resample import resample
-from vvtorch.ops.sample import grid_scale, pixel_grid, sample_grid
+from vvtorch.ops.sample import grid_scale, identity_grid, sample_grid
 from vvtorch.ops.warp import bwarp, concat_flows
 
 Quality = Literal["fast", "balanced", "fine"]
 Size = tuple[int, int]
 
-# For each quality: the most halvings that the finest level may be from the image, and steps on each level.
-_EFFORT = {"fast": (2, 2), "balanced": (1, 3), "fine": (0, 4)}
+
+class _Effort(NamedTuple):
+    halvings: int
+    """The most that the finest level may be from the image."""
+    steps: int
+    """On each level."""
+    last_steps: int
+    """On the finest, which costs as much as all the others three times over."""
+    careful: bool
+    """Whether to keep motion boundaries: by robust steps, filling flat regions, and trying neighbours' flows."""
+    closing_steps: int = 0
+    """At the very end, which take out the little that choosing among neighbours adds to a smooth flow's error."""
+
+
+_EFFORT = {"fast": _Effort(2, 2, 2, False), "balanced": _Effort(1, 3, 2, True), "fine": _Effort(0, 4, 1, True, 2)}
+_FAR, _NEAR = 8, 2
+"""How many cells away the neighbours are that are tried before a level's steps, and after them."""
+_OUTLIER = 4.0
+"""A mismatch of more than this many times the mean pulls less and less (Cauchy's weight)."""
+_FLAT = 0.2
+"""A window with this many times the damping in gradient energy is half trusted, and half filled from around it."""
 _COARSEST, _FINEST = 12, 32
 """Levels are at least `_COARSEST` pixels on their short side, and none is skipped to go below `_FINEST`."""
 _SMALL = 2048
@@ -58,9 +71,19 @@ class _Level:
     """(B, 2, C, h/2, w/2): the mean gradient in each window."""
     inverse: Tensor
     """(B, 2, 2, h/2, w/2): the inverse of each window's damped normal equations."""
+    damping: Tensor
+    """(B, 1, 1, 1)."""
+    trust: Tensor
+    """(B, 1, h, w): 0 where the reference is masked."""
+
+    def texture(self) -> Tensor:
+        """(B, 1, h/2, w/2): from near 0 for a flat window, to 1 for one that fixes the flow in both directions."""
+        energy = 2 / (self.inverse[:, 0, :1] + self.inverse[:, 1, 1:])
+        excess = (energy / self.damping - 1).clamp_min(0) + 1e-3
+        return excess / (excess + _FLAT)
 
     def at(self, index: Tensor | None) -> "_Level":
-        parts = self.image, self.terms, self.mean, self.inverse
+        parts = self.image, self.terms, self.mean, self.inverse, self.damping, self.trust
         return self if index is None else _Level(*(part.index_select(0, index) for part in parts))
 
 
@@ -76,11 +99,14 @@ def optical_flow(
 ) -> Tensor:
     """The flow (..., 2, H, W) for which `image(x + flow(x)) ≈ reference(x)`.
 
-    reference, image: (..., C, H, W), which broadcast. A reference that pairs share is prepared once.
-    initial: a flow to start from, for motions beyond about an eighth of the image's side.
-    mask: boolean (..., 1, H, W), the reference's pixels to trust. The flow is continued across the rest.
-    quality: "fast" stops at a quarter of the resolution, "balanced" at half, and "fine" goes all the way.
-    chunk: how many pairs to work on at once. The default suits the device.
+    Args:
+        reference: (..., C, H, W). One that several pairs share is prepared once.
+        image: (..., C, H, W), which broadcasts with it.
+        initial: a flow to start from, for motions beyond about an eighth of the image's side.
+        mask: boolean (..., 1, H, W), the reference's pixels to trust. The flow is continued across the rest.
+        quality: "fast" is for smooth motion, and stops at a quarter of the resolution. "balanced" and "fine" keep
+            motion boundaries, and go to half and to full resolution.
+        chunk: how many pairs to work on at once. The default suits the device.
     """
     expect("reference", reference, "..., C, H, W")
     expect("image", image, "..., C, H, W")
@@ -98,8 +124,8 @@ def optical_flow(
         return concat_flows(rest, initial)[0]
 
     full, dtype = (reference.shape[-2], reference.shape[-1]), wide(reference, image)
-    halvings, steps = _EFFORT[quality]
-    sizes = _sizes(full, halvings)
+    effort = _EFFORT[quality]
+    sizes = _sizes(full, effort.halvings)
     own = leading(3, reference=reference, mask=mask)
     count = math.prod(own)
     shared = count < math.prod(batch) or count == 1
@@ -111,10 +137,7 @@ def optical_flow(
 
     def solve(image: Tensor, reference: Tensor, mask: Tensor | None, owner: Tensor | None) -> list[Tensor]:
         levels = [level.at(owner) for level in prepared] or _prepare(reference.to(dtype), mask, sizes)
-        images = _pyramid(image.to(dtype), sizes)
-        flow = images[0].new_zeros(len(image), 2, *_half(sizes[-1]))
-        for level, image in zip(levels[::-1], images[::-1], strict=True):
-            flow = _refine(level, image, flow, steps + (math.prod(image.shape[-2:]) <= _SMALL))
+        flow = _coarse_to_fine(levels, _pyramid(image.to(dtype), sizes), effort)
         return [flow / grid_scale(*full, flow)]
 
     size = chunk_size(reference.shape[-3] * math.prod(sizes[0]), image.device, 1 << 16) if chunk is None else chunk
@@ -123,7 +146,27 @@ def optical_flow(
     return resample(coarse, full, 0).reshape(*batch, 2, *full).to(torch.promote_types(reference.dtype, image.dtype))
 
 
-def _half(size: Size) -> Size:
+def _coarse_to_fine(levels: list[_Level], images: list[Tensor], effort: _Effort) -> Tensor:
+    """The flow on the finest level's grid, in the units of `sample_grid`, which mean the same on every level."""
+    flow = images[0].new_zeros(len(images[0]), 2, *_half(images[-1].shape[-2:]))
+    coarser = None
+    for level, image in zip(levels[::-1], images[::-1], strict=True):
+        is_finest = level is levels[0]
+        is_small = math.prod(image.shape[-2:]) <= _SMALL
+        steps = effort.last_steps if is_finest and not is_small else effort.steps + is_small
+        flow = resample(flow, _half(image.shape[-2:]), 0)
+        if effort.careful and coarser:
+            # A level's flow lies on the grid of the next coarser level, so candidates are judged on that one's images.
+            flow = fill(flow, level.texture())
+            flow = flow if is_finest else propagate(flow, *coarser, _FAR)
+            flow = propagate(_refine(level, image, flow, steps, robust=True), *coarser, _NEAR)
+        else:
+            flow = _refine(level, image, flow, steps, robust=False)
+        coarser = level.image, image, level.trust
+    return _refine(levels[0], images[0], flow, effort.closing_steps, robust=True)
+
+
+def _half(size: Sequence[int]) -> Size:
     return (size[0] + 1) // 2, (size[1] + 1) // 2
 
 
@@ -151,18 +194,18 @@ def _window(values: Tensor) -> Tensor:
 
 def _prepare(reference: Tensor, mask: Tensor | None, sizes: list[Size]) -> list[_Level]:
     if mask is None:
-        return [_level(image, torch.ones_like(image[:1, :1])) for image in _pyramid(reference, sizes)]
+        return [_level(image, image.new_ones(len(image), 1, 1, 1)) for image in _pyramid(reference, sizes)]
     # Masked pixels are left out of the blur. A level's pixel counts only if few of its own were masked.
     pairs = zip(_pyramid(reference.where(mask, 0), sizes), _pyramid(mask.to(reference.dtype), sizes), strict=True)
     return [_level(image / share.clamp_min(1e-3), share**8) for image, share in pairs]
 
 
-def _level(image: Tensor, weight: Tensor) -> _Level:
+def _level(image: Tensor, trust: Tensor) -> _Level:
     edged = F.pad(image, (1, 1, 1, 1), mode="replicate")
     along, down = edged[..., 1:-1, 2:] - edged[..., 1:-1, :-2], edged[..., 2:, 1:-1] - edged[..., :-2, 1:-1]
     gradient = torch.stack([along, down], 1) / 2
     energy = _channel_sum(gradient[:, :1].square().addcmul(gradient[:, 1:], gradient[:, 1:]))
-    weight = weight * (energy + (_EDGE * (energy * weight).mean((2, 3), keepdim=True) + 1e-12)).rsqrt()
+    weight = trust * (energy + (_EDGE * (energy * trust).mean((2, 3), keepdim=True) + 1e-12)).rsqrt()
     terms = torch.cat([gradient * weight[:, None], weight.expand_as(image)[:, None]], 1)
     # Each window also fits a change of brightness, so its gradients count about their mean.
     sums = _window(terms)
@@ -172,24 +215,28 @@ def _level(image: Tensor, weight: Tensor) -> _Level:
     damping = _DAMPING * squares.mean((1, 2, 3), keepdim=True).abs() + 1e-5
     xx, yy = (squares + damping).split(1, 1)
     inverse = torch.cat([yy, -xy, -xy, xx], 1) / (xx * yy - xy * xy).maximum(damping.square())
-    return _Level(image, terms, mean, inverse.unflatten(1, (2, 2)))
+    return _Level(image, terms, mean, inverse.unflatten(1, (2, 2)), damping, trust)
 
 
 def _channel_sum(values: Tensor) -> Tensor:
     return values[:, :, 0] if values.shape[2] == 1 else values.sum(2)
 
 
-def _refine(level: _Level, image: Tensor, flow: Tensor, steps: int) -> Tensor:
-    """Improve a flow, which is in the units of `sample_grid` so that it means the same on every level."""
+def _refine(level: _Level, image: Tensor, flow: Tensor, steps: int, *, robust: bool) -> Tensor:
+    """Improve a flow by Gauss–Newton steps in each window."""
     size = (image.shape[-2], image.shape[-1])
     scale = grid_scale(*size, image)
-    grid, sides = (pixel_grid(*size, image) + 0.5) * scale - 1, 2 / scale
-    flow = resample(flow, _half(size), 0)
+    grid = identity_grid(*size, image)
+    sides = 2 / scale
     for _ in range(steps):
         points = resample(flow, size, 0).add_(grid)
         # What has left the image says nothing, so its windows keep the flow that they have.
         x, y = (points.abs() * -sides).add_(sides).clamp_(0, 1).chunk(2, 1)
-        sums = _window(level.terms * ((level.image - sample_grid(image, points)) * x * y)[:, None])
+        mismatch = (level.image - sample_grid(image, points)) * x * y
+        if robust:
+            usual = (mismatch.abs() * level.trust).mean((1, 2, 3), keepdim=True)
+            mismatch = mismatch / (1 + (mismatch / (_OUTLIER * usual + 1e-6)).square())
+        sums = _window(level.terms * mismatch[:, None])
         pull = _channel_sum(sums[:, :2].addcmul(level.mean, sums[:, 2:], value=-1))
         step = (level.inverse[:, 0] * pull[:, :1]).addcmul_(level.inverse[:, 1], pull[:, 1:])
         flow = resample(flow.addcmul(step.clamp(-_REACH, _REACH), scale), _half(size), _SMOOTH)

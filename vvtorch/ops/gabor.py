@@ -6,7 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vvtorch.ops.contract import chunk_size, expect, expect_same, in_chunks, no_autocast, wide
+from vvtorch.ops.arguments import expect, expect_same
+from vvtorch.ops.chunking import chunk_size, in_chunks
+from vvtorch.ops.precision import no_autocast, wide
 
 OCTAVE = 3 * math.sqrt(math.log(2) / 2) / math.pi
 """σ over the wavelength for a bandwidth of one octave, about 0.56."""
@@ -35,8 +37,8 @@ def gabor(
     if max(height, width) <= _DIRECT or stride > 1 or image.is_meta:
         responses = _by_products(planes, *_regular_taps(bank, height, width, stride))
     else:
-        responses = _by_transform(planes, bank)
-    return responses.reshape(*image.shape[:-2], *responses.shape[1:])
+        responses = torch.view_as_real(_by_transform(planes, bank))
+    return torch.view_as_complex(responses.reshape(*image.shape[:-2], *responses.shape[1:]))
 
 
 @no_autocast
@@ -55,7 +57,7 @@ def gabor_at(
         for at, side, frequency in ((y, planes.shape[1], bank[1]), (x, planes.shape[2], bank[0]))
     )
     responses = _by_products(planes, down, along)
-    return responses.reshape(*image.shape[:-2], *responses.shape[1:])
+    return torch.view_as_complex(responses.reshape(*image.shape[:-2], *responses.shape[1:]))
 
 
 def _prepare(image: Tensor, wavelength: Tensor, orientation: Tensor, sigma: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -98,17 +100,20 @@ def _regular_taps(bank: Tensor, height: int, width: int, stride: int) -> list[Te
 
 
 def _by_products(planes: Tensor, down: Tensor, along: Tensor) -> Tensor:
-    (filters, rows, height, _), (_, columns, width, _) = down.shape, along.shape
+    """Responses (B, F, h, w, 2), as real and imaginary parts, which ONNX can also express."""
+    filters, rows, height, _ = down.shape
+    _, columns, width, _ = along.shape
     vertical = down.movedim(3, 1).reshape(filters * 2 * rows, height)
-    horizontal = along.transpose(1, 2).reshape(filters, width, 2 * columns)
+    along = along.transpose(1, 2)
+    horizontal = along.reshape(filters, width, 2 * columns)
+    times_i = torch.stack([-along[..., 1], along[..., 0]], -1).view(filters, width, 2 * columns)
 
     def filter_(part: Tensor) -> list[Tensor]:
         count = part.shape[0]
         halfway = vertical @ part.transpose(0, 1).reshape(height, count * width)
-        products = torch.bmm(halfway.view(filters, 2 * rows * count, width), horizontal)
-        # The products with the real and the imaginary part of the vertical taps.
-        real, imaginary = torch.view_as_complex(products.view(filters, 2, rows, count, columns, 2)).unbind(1)
-        return [real.add(imaginary, alpha=1j).movedim(2, 0)]
+        real, imaginary = halfway.view(filters, 2, rows * count, width).unbind(1)
+        products = torch.bmm(real, horizontal).baddbmm_(imaginary, times_i)
+        return [products.view(filters, rows, count, columns, 2).movedim(2, 0)]
 
     return in_chunks(filter_, chunk_size(2 * filters * rows * width, planes.device, 1 << 19), planes)[0]
 

@@ -5,7 +5,9 @@ import math
 import torch
 from torch import Tensor
 
-from vvtorch.ops.contract import chunk_size, expect, expect_same, flatten, in_chunks, leading, no_autocast, wide
+from vvtorch.ops.arguments import expect, expect_same, flatten, leading
+from vvtorch.ops.chunking import chunk_size, in_chunks
+from vvtorch.ops.precision import no_autocast, wide
 
 
 @no_autocast

@@ -5,7 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from vvtorch.ops.contract import expect, expect_mask, no_autocast, wide
+from vvtorch.ops.arguments import expect, expect_mask
+from vvtorch.ops.precision import no_autocast, wide
 from vvtorch.ops.sample import pixel_grid
 
 

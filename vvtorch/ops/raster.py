@@ -8,8 +8,9 @@ the eight numbers of a *quad*, with `centre` measured from the cell's first pixe
 import torch
 from torch import Tensor
 
-from vvtorch.ops.contract import chunk_size, chunks
+from vvtorch.ops.chunking import chunk_size, chunks
 from vvtorch.ops.sample import EDGE
+from vvtorch.ops.tears import untorn
 
 _NOTHING = torch.iinfo(torch.int64).max
 
@@ -50,7 +51,7 @@ def _unmap(quad: list[Tensor], x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     return reach / (ax * ax).addcmul_(ay, ay), v
 
 
-def _boxes(flow: Tensor, valid: Tensor | None, max_stretch: float) -> tuple[Tensor, Tensor]:
+def _boxes(flow: Tensor, valid: Tensor | None, max_stretch: float, tear: bool) -> tuple[Tensor, Tensor]:
     """The first pixel and the size, each (2, cells), of the block of pixels that each cell may cover."""
     height, width = flow.shape[-2:]
     landing = flow.transpose(0, 1).clone(memory_format=torch.contiguous_format)
@@ -62,6 +63,8 @@ def _boxes(flow: Tensor, valid: Tensor | None, max_stretch: float) -> tuple[Tens
     low = low[..., :-1, :].minimum(low[..., 1:, :]).flatten(1)
     high = high[..., :-1, :].maximum(high[..., 1:, :]).flatten(1)
     whole = (max_stretch - (high - low)).sign_().add_(1).clamp_max_(1)
+    if tear:
+        whole *= untorn(landing).flatten()
     first, last = low.sub_(EDGE).ceil_().clamp_min_(0), high.add_(EDGE).floor_()
     last[0].clamp_max_(width - 1)
     last[1].clamp_max_(height - 1)
@@ -74,9 +77,11 @@ def _ordered(value: Tensor) -> Tensor:
     return (bits ^ ((bits >> 31) & 0x7FFFFFFF)).long() << 32
 
 
-def _rasterize(flow: Tensor, depth: Tensor, valid: Tensor | None, max_stretch: float) -> tuple[Tensor, Tensor]:
+def _rasterize(
+    flow: Tensor, depth: Tensor, valid: Tensor | None, max_stretch: float, tear: bool
+) -> tuple[Tensor, Tensor]:
     count, _, height, width = flow.shape
-    first, size = _boxes(flow, valid, max_stretch)
+    first, size = _boxes(flow, valid, max_stretch, tear)
     quads, covered = _quads(flow), (size[0] * size[1]).long()
     ends = covered.cumsum(0)
     column, row, item = (
@@ -125,7 +130,7 @@ def _owners(ends: Tensor, start: int, count: int) -> Tensor:
 
 # As an operator of its own, the search has a fixed output shape for `torch.compile` and meta tensors.
 torch.library.define(
-    "vvtorch::rasterize", "(Tensor flow, Tensor depth, Tensor? valid, float stretch) -> (Tensor, Tensor)"
+    "vvtorch::rasterize", "(Tensor flow, Tensor depth, Tensor? valid, float stretch, bool tear) -> (Tensor, Tensor)"
 )
 torch.library.impl("vvtorch::rasterize", "default", _rasterize)
 torch.library.impl(
@@ -135,11 +140,13 @@ torch.library.impl(
 )
 
 
-def sources(flow: Tensor, depth: Tensor | None, valid: Tensor | None, max_stretch: float) -> tuple[Tensor, Tensor]:
+def sources(
+    flow: Tensor, depth: Tensor | None, valid: Tensor | None, max_stretch: float, tear: bool
+) -> tuple[Tensor, Tensor]:
     """For each pixel, the point (B, 2, H, W) that `flow` takes there, and whether there is one."""
     if depth is None:
         depth = -flow.detach().square().sum(1, keepdim=True)
-    source, cell = torch.ops.vvtorch.rasterize(flow.detach(), depth.detach(), valid, max_stretch)
+    source, cell = torch.ops.vvtorch.rasterize(flow.detach(), depth.detach(), valid, max_stretch, tear)
     found = cell >= 0
     if not (flow.requires_grad and torch.is_grad_enabled()):
         return source, found

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from vvtorch.ops.contract import expect, expect_same, leading, no_autocast, wide
+from vvtorch.ops.arguments import expect, expect_same, leading
+from vvtorch.ops.precision import no_autocast, wide
 
 
 @no_autocast

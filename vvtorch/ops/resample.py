@@ -6,8 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from vvtorch.ops.arguments import expect
+from vvtorch.ops.chunking import join
 from vvtorch.ops.constants import constant
-from vvtorch.ops.contract import expect, join, no_autocast, wide
+from vvtorch.ops.precision import no_autocast, wide
 
 _BLOCK = 64
 """Long axes are read in blocks of about this many pixels, which keeps the cost linear."""

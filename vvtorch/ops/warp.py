@@ -4,54 +4,89 @@ A flow is (..., 2, H, W), x then y, in pixels, on its reference image's grid. It
 image, so the paper's bwarp-vect and fwarp-vect are `bwarp` and `fwarp` with a flow as their first argument.
 """
 
-from collections.abc import Callable
+import math
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from vvtorch.ops import raster
-from vvtorch.ops.contract import (
-    chunk_size,
-    expect,
-    expect_mask,
-    expect_same,
-    flatten,
-    in_chunks,
-    leading,
-    no_autocast,
-    wide,
+from vvtorch.ops.arguments import expect, expect_mask, expect_same, expect_size, leading
+from vvtorch.ops.chunking import per_item
+from vvtorch.ops.constants import literal
+from vvtorch.ops.precision import no_autocast, wide
+from vvtorch.ops.sample import (
+    EDGE,
+    Mode,
+    expect_image,
+    grid_scale,
+    identity_grid,
+    inside_grid,
+    pixel_grid,
+    sample,
+    sample_grid,
 )
-from vvtorch.ops.sample import EDGE, inside, pixel_grid, sample
 
 MAX_STRETCH = 32.0
+"""Neighbours that land further apart than this tear by default. Give it as `max_stretch` for one unbroken surface."""
 
 
 @no_autocast
 def bwarp(
-    image: Tensor, flow: Tensor, valid: Tensor | None = None, flow_valid: Tensor | None = None
+    image: Tensor,
+    flow: Tensor,
+    valid: Tensor | None = None,
+    flow_valid: Tensor | None = None,
+    *,
+    mode: Mode = "bilinear",
 ) -> tuple[Tensor, Tensor]:
     """Pull an image onto the reference's grid: `result(x) = image(x + flow(x))`.
 
-    image: (..., C, H, W). flow: (..., 2, H, W). `valid` and `flow_valid`, boolean (..., 1, H, W),
-    mark what is known of each. Returns the result, and where it was read from known pixels alone.
-    Past the image's edge the border is repeated.
+    Args:
+        image: (..., C, H, W). With `mode="nearest"` it may have any dtype, such as integer labels or a boolean mask.
+        flow: (..., 2, H, W).
+        valid: boolean (..., 1, H, W), the image's known pixels.
+        flow_valid: boolean (..., 1, H, W), the flow's.
+        mode: "bilinear", "bicubic" or "nearest".
+
+    Returns:
+        The result (..., C, H, W), which repeats the border past the image's edge, and a boolean (..., 1, H, W) of
+        where it was read from known pixels alone.
     """
-    _expect_pair(image, flow, valid, flow_valid)
-    return _pull(image, flow, valid, flow_valid, lambda pulled, _: pulled)
+    _expect_pair(image, flow, valid, flow_valid, mode)
+    pull = _Pull(image, flow, mode)
+    result, seen = per_item(pull, image=image, flow=flow, valid=valid, flow_valid=flow_valid)
+    return result, seen
 
 
 @no_autocast
 def concat_flows(
     ab: Tensor, bc: Tensor, ab_valid: Tensor | None = None, bc_valid: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
-    """The flow from a to c, by way of b: `ab + bwarp(bc, ab)`. Returns it and its validity."""
+    """The flow from a to c, by way of b: `ab + bwarp(bc, ab)`.
+
+    Args:
+        ab: (..., 2, H, W), on the grid of a.
+        bc: (..., 2, H, W), on the grid of b.
+        ab_valid: boolean (..., 1, H, W), where `ab` is known.
+        bc_valid: the same for `bc`.
+
+    Returns:
+        The flow (..., 2, H, W), and its validity (..., 1, H, W).
+    """
     expect("ab", ab, "..., 2, H, W")
     expect("bc", bc, "..., 2, H, W")
     expect_same(2, ab=ab, bc=bc)
     expect_mask("ab_valid", ab_valid, ab=ab)
     expect_mask("bc_valid", bc_valid, bc=bc)
-    return _pull(bc, ab, bc_valid, ab_valid, torch.add)
+    pull = _Pull(bc, ab, "bilinear")
+
+    def concat(bc: Tensor, ab: Tensor, bc_valid: Tensor | None, ab_valid: Tensor | None) -> tuple[Tensor, Tensor]:
+        onward, seen = pull(bc, ab, bc_valid, ab_valid)
+        return ab + onward, seen
+
+    ac, valid = per_item(concat, bc=bc, ab=ab, bc_valid=bc_valid, ab_valid=ab_valid)
+    return ac, valid
 
 
 @no_autocast
@@ -62,30 +97,46 @@ def fwarp(
     flow_valid: Tensor | None = None,
     *,
     depth: Tensor | None = None,
-    max_stretch: float = MAX_STRETCH,
+    max_stretch: float | None = None,
+    mode: Mode = "bilinear",
 ) -> tuple[Tensor, Tensor]:
     """Push an image along a flow, by four-corner mapping: `result(x + flow(x)) = image(x)`.
 
-    image: (..., C, H, W). flow: (..., 2, H, W). Returns the result and its validity; the result is
-    zero where nothing landed. Expansion leaves no holes.
+    A smooth expansion leaves no holes. Where the flow jumps, as at the edge of a moving object, the image tears, and
+    what is uncovered is invalid.
 
-    Where the flow folds, the surface of least `depth` (..., 1, H, W) wins, or, with no depth, the
-    one that moved furthest. Where neighbours land more than `max_stretch` pixels apart, it tears.
-    Pixels outside `flow_valid` land nowhere. Those outside `valid` land, and mark the result invalid.
+    Args:
+        image: (..., C, H, W). With `mode="nearest"` it may have any dtype.
+        flow: (..., 2, H, W).
+        valid: boolean (..., 1, H, W). Pixels outside it land, and mark the result invalid.
+        flow_valid: boolean (..., 1, H, W). Pixels outside it land nowhere.
+        depth: (..., 1, H, W). Where the flow folds, the least wins. With none, the surface that moved furthest does.
+        max_stretch: tear only where neighbours land more than this many pixels apart, and stretch across other jumps.
+        mode: "bilinear", "bicubic" or "nearest".
+
+    Returns:
+        The result (..., C, H, W), which is zero where nothing landed, and its validity (..., 1, H, W).
     """
-    _expect_pair(image, flow, valid, flow_valid)
+    _expect_pair(image, flow, valid, flow_valid, mode)
     back, found = invert_flow(flow.to(wide(flow)), flow_valid, depth=depth, max_stretch=max_stretch)
-    view, seen = _pull(image, back, valid, found, lambda pulled, _: pulled)
-    return view.where(found, 0), seen
+    view, seen = bwarp(image, back, valid, found, mode=mode)
+    return view.masked_fill(~found, 0), seen
 
 
 @no_autocast
 def invert_flow(
-    flow: Tensor, valid: Tensor | None = None, *, depth: Tensor | None = None, max_stretch: float = MAX_STRETCH
+    flow: Tensor, valid: Tensor | None = None, *, depth: Tensor | None = None, max_stretch: float | None = None
 ) -> tuple[Tensor, Tensor]:
-    """The flow that leads back, on the other image's grid, and its validity. Zero where nothing landed.
+    """The flow that leads back, on the other image's grid.
 
-    `depth` and `max_stretch` settle folds and tears, as in `fwarp`.
+    Args:
+        flow: (..., 2, H, W).
+        valid: boolean (..., 1, H, W), where it is known.
+        depth: (..., 1, H, W), which settles folds as in `fwarp`.
+        max_stretch: which settles tears as in `fwarp`.
+
+    Returns:
+        The inverse (..., 2, H, W), which is zero where nothing landed, and its validity (..., 1, H, W).
     """
     expect("flow", flow, "..., 2, H, W")
     expect_mask("valid", valid, flow=flow)
@@ -95,15 +146,73 @@ def invert_flow(
     height, width = flow.shape[-2:]
     if min(height, width) < 2:
         raise ValueError(f"flow has shape {tuple(flow.shape)}; expected at least 2 rows and 2 columns")
+    if max_stretch is not None and not max_stretch > 0:
+        raise ValueError(f"max_stretch is {max_stretch}; expected more than 0 pixels")
     grid = pixel_grid(height, width, flow)
+    longest = MAX_STRETCH if max_stretch is None else max_stretch
 
-    def invert(part: Tensor, depth: Tensor | None, valid: Tensor | None) -> tuple[Tensor, Tensor]:
-        source, found = raster.sources(part.to(grid.dtype), depth, valid, max_stretch)
+    def invert(flow: Tensor, depth: Tensor | None, valid: Tensor | None) -> tuple[Tensor, Tensor]:
+        source, found = raster.sources(flow.to(grid.dtype), depth, valid, longest, tear=max_stretch is None)
         # Clamping removes rounding only, so it must not stop the gradient.
-        limit = torch.minimum(source.detach().clamp_min(0), grid[:, -1:, -1:]) - source.detach()
-        return ((source + limit - grid) * found).to(part.dtype), found
+        rounding = torch.minimum(source.detach().clamp_min(0), grid[:, -1:, -1:]) - source.detach()
+        return ((source + rounding - grid) * found).to(flow.dtype), found
 
-    return _per_item(invert, 1 << 16, flow=flow, depth=depth, valid=valid)
+    back, found = per_item(invert, flow=flow, depth=depth, valid=valid)
+    return back, found
+
+
+@no_autocast
+def occlusion(forward: Tensor, backward: Tensor, *, relative: float = 0.01, absolute: float = 0.5) -> Tensor:
+    """The reference's pixels that the other image hides: those that the two flows do not bring back.
+
+    With `f` a pixel's flow and `b` the backward flow where it lands, it is hidden if
+    `|f + b|² > relative · (|f|² + |b|²) + absolute` (Sundaram, Brox & Keutzer, 2010), if it leaves the picture, or if
+    either flow is NaN.
+
+    Args:
+        forward: (..., 2, H, W), from the reference to the other image.
+        backward: (..., 2, H, W), from the other image to the reference.
+        relative: the mismatch that is forgiven in proportion to the motion.
+        absolute: the mismatch that is always forgiven, in square pixels.
+
+    Returns:
+        Boolean (..., 1, H, W).
+    """
+    expect("forward", forward, "..., 2, H, W")
+    expect("backward", backward, "..., 2, H, W")
+    expect_same(2, forward=forward, backward=backward)
+    leading(3, forward=forward, backward=backward)
+    dtype = wide(forward, backward)
+    there = forward.detach().to(dtype)
+    backward = backward.detach().to(dtype)
+    # An unknown flow goes in as a mask, since a NaN would spoil neighbours that give it no weight.
+    known = backward.isfinite().all(-3, keepdim=True)
+    back, seen = bwarp(backward.nan_to_num(0, 0, 0), there, known)
+    mismatch = (there + back).square().sum(-3, keepdim=True)
+    motion = (there.square() + back.square()).sum(-3, keepdim=True)
+    return ~(seen & (mismatch <= relative * motion + absolute))
+
+
+@no_autocast
+def resize_flow(flow: Tensor, size: tuple[int, int]) -> Tensor:
+    """The flow between the same two images once they are resized, as `torch.nn.functional.interpolate` does.
+
+    Args:
+        flow: (..., 2, H, W).
+        size: the new height and width.
+
+    Returns:
+        (..., 2, h, w), interpolated bilinearly without aliasing, with x and y each scaled by its own side's ratio.
+    """
+    expect("flow", flow, "..., 2, H, W")
+    height, width = expect_size(size)
+    batch = flow.shape[:-3]
+    flows = flow.to(wide(flow)).reshape(math.prod(batch), *flow.shape[-3:])
+    along = width / flow.shape[-1]
+    down = height / flow.shape[-2]
+    flows = F.interpolate(flows, (height, width), mode="bilinear", antialias=min(along, down) < 1)
+    flows = flows * literal(flows, (((along,),), ((down,),)))
+    return flows.reshape(*batch, 2, height, width).to(flow.dtype)
 
 
 @no_autocast
@@ -115,39 +224,40 @@ def move_points(flow: Tensor, points: Tensor) -> Tensor:
     return points + F.pad(moves, (0, points.shape[-1] - 2))
 
 
-def _expect_pair(image: Tensor, flow: Tensor, valid: Tensor | None, flow_valid: Tensor | None) -> None:
-    expect("image", image, "..., C, H, W")
+def _expect_pair(image: Tensor, flow: Tensor, valid: Tensor | None, flow_valid: Tensor | None, mode: Mode) -> None:
+    expect_image(image, mode)
     expect("flow", flow, "..., 2, H, W")
     expect_same(2, image=image, flow=flow)
     expect_mask("valid", valid, image=image)
     expect_mask("flow_valid", flow_valid, flow=flow)
 
 
-def _pull(
-    image: Tensor,
-    flow: Tensor,
-    valid: Tensor | None,
-    flow_valid: Tensor | None,
-    finish: Callable[[Tensor, Tensor], Tensor],
-) -> tuple[Tensor, Tensor]:
-    """The backward warp, with `finish(pulled, flow)` applied while each chunk is still in cache."""
-    height, width = flow.shape[-2:]
-    grid = pixel_grid(height, width, flow)
+class _Pull:
+    """The backward warp of one chunk after another, with the grid that they share."""
 
-    def pull(flow: Tensor, image: Tensor, valid: Tensor | None, known: Tensor | None) -> tuple[Tensor, Tensor]:
-        points = grid + flow
-        seen = inside(points, height, width)
+    def __init__(self, image: Tensor, flow: Tensor, mode: Mode) -> None:
+        self.mode = mode
+        self.height, self.width = flow.shape[-2:]
+        like = flow.new_empty(0, dtype=wide(image, flow))
+        self.identity = identity_grid(self.height, self.width, like)
+        self.scale = grid_scale(self.height, self.width, like)
+
+    def __call__(
+        self, image: Tensor, flow: Tensor, valid: Tensor | None, flow_valid: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        grid = self.identity.addcmul(flow, self.scale)
+        seen = inside_grid(grid, self.height, self.width)
+        if flow_valid is not None:
+            seen = seen & flow_valid
+        if self.mode == "nearest":
+            points = pixel_grid(self.height, self.width, grid) + flow
+            if valid is not None:
+                seen = seen & sample(valid, points, mode="nearest")
+            return sample(image, points, mode="nearest"), seen
+
         if valid is not None:
-            seen = seen & (sample(valid.to(points.dtype), points.detach()) >= 1 - EDGE)
-        return finish(sample(image, points), flow), seen if known is None else seen & known
-
-    return _per_item(pull, 1 << 16, flow=flow, image=image, valid=valid, flow_valid=flow_valid)
-
-
-def _per_item(op: Callable[..., tuple[Tensor, Tensor]], pixels: int, **maps: Tensor | None) -> tuple[Tensor, Tensor]:
-    """Apply `op` to broadcast, flattened chunks of `maps`, and give its results their leading axes back."""
-    batch, first = leading(3, **maps), next(iter(maps.values()))
-    assert first is not None
-    size = chunk_size(first.shape[-2] * first.shape[-1], first.device, pixels)
-    result, valid = in_chunks(op, size, *(v if v is None else flatten(v, batch) for v in maps.values()))
-    return result.reshape(*batch, *result.shape[1:]), valid.reshape(*batch, *valid.shape[1:])
+            unknown = (~valid).to(grid.dtype)
+            if self.mode == "bicubic":  # It reads one pixel further each way.
+                unknown = F.max_pool2d(unknown, 3, stride=1, padding=1)
+            seen = seen & (sample_grid(unknown, grid.detach()) <= EDGE)
+        return sample_grid(image.to(grid.dtype), grid, mode=self.mode).to(image.dtype), seen

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from vvtorch.faces import Faces
 from vvtorch.nn.alignment import eye_normalised
-from vvtorch.ops.contract import chunk_size, in_chunks
+from vvtorch.ops.chunking import chunk_size, in_chunks
 from vvtorch.recognition.base import Recognizer
 
 
@@ -16,7 +16,9 @@ class Embedding(Recognizer):
 
     def __init__(self, net: nn.Module, pixels: int = 112, eyes: float = 36.0) -> None:
         super().__init__()
-        self.net, self.pixels, self.eyes = net, pixels, eyes
+        self.net = net
+        self.pixels = pixels
+        self.eyes = eyes
 
     def describe(self, faces: Faces) -> Tensor:
         crops = eye_normalised(faces, self.pixels, self.eyes).image.expand(-1, 3, -1, -1)

@@ -4,12 +4,13 @@ from dataclasses import replace
 from typing import Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from vvtorch.faces import Faces
+from vvtorch.parts import Part
 
 
-class Synthesizer(nn.Module):
+class Synthesizer(Part):
     """One view of each person in, virtual views out."""
 
     def fit(self, examples: Faces) -> Self:

@@ -13,7 +13,8 @@ from vvtorch.synthesis.turning import PriorDeformation
 
 def turning_examples(prior: Prior, poses: Tensor, people: int = 16) -> Faces:
     """(people, V): synthetic people at `poses` (V, 2)."""
-    draw, poses = SyntheticPeople(prior), poses.to(prior.turning)
+    draw = SyntheticPeople(prior)
+    poses = poses.to(prior.turning)
     views = Faces.cat([draw(list(range(people)), pose)[:, None] for pose in poses], 1)
     return Faces(views.image, views.valid, views.landmarks, poses.expand(people, -1, -1))
 
@@ -22,7 +23,8 @@ def smiling_examples(prior: Prior) -> Faces:
     """(1, 2): the mean prototype, neutral and smiling."""
     turn = PriorDeformation(prior)
     neutral, smiling = (turn.draw(prior.mean_texture, shape) for shape in (prior.reference, prior.smile_shape))
-    image, landmarks = torch.stack([neutral.image, prior.smile]), torch.stack([neutral.landmarks, smiling.landmarks])
+    image = torch.stack([neutral.image, prior.smile])
+    landmarks = torch.stack([neutral.landmarks, smiling.landmarks])
     return Faces(image, neutral.valid.expand(2, -1, -1, -1), landmarks, image.new_zeros(2, 2))[None]
 
 

@@ -23,15 +23,31 @@ class Mirrored(Synthesizer):
     """The views of `inner`, and the mirror images of those that are turned, or of all if none is.
 
     From view m4 and its eight neighbours, that completes the paper's 5×3 grid.
+
+    Args:
+        inner: Makes the views to one side.
+        prior: Pairs the landmarks of the two sides.
+        doubled: Each prototype's mirror image is one more prototype. `fit` then needs the views to both sides.
     """
 
-    def __init__(self, inner: Synthesizer, prior: Prior) -> None:
+    def __init__(self, inner: Synthesizer, prior: Prior, doubled: bool = False) -> None:
         super().__init__()
-        self.inner, self.prior = inner, prior
+        self.inner = inner
+        self.prior = prior
+        self.doubled = doubled
 
     def fit(self, examples: Faces) -> Self:
-        self.inner.fit(examples)
+        self.inner.fit(self._doubled(examples) if self.doubled else examples)
         return self
+
+    def _doubled(self, examples: Faces) -> Faces:
+        """(2 N, views to the standard view's side)."""
+        mirrored = mirror(examples, self.prior.twin)
+        poses = examples.pose[0]
+        distance, opposite = torch.cdist(poses, mirrored.pose[0]).min(1)
+        if distance.max() > 1:
+            raise ValueError("the prototypes cannot be doubled: some of their views have no opposite")
+        return Faces.cat([examples, mirrored[:, opposite]])[:, poses[:, 0] * poses[0, 0] >= 0]
 
     def forward(self, faces: Faces) -> Faces:
         return self._completed(self.inner(faces))

@@ -1,5 +1,6 @@
 """Parallel deformation of pose, light or expression, from prototypes' photos (Beymer & Poggio, §4.2, §5.2, §7.3)."""
 
+from functools import partial
 from typing import Literal, Self
 
 import torch
@@ -11,24 +12,35 @@ from vvtorch.faces import Faces
 from vvtorch.nn.basis import LinearBasis
 from vvtorch.nn.correspondence import Correspondence, Segments, on_object, vectorize
 from vvtorch.nn.stored import Stored
+from vvtorch.ops.warp import MAX_STRETCH
 from vvtorch.synthesis.base import Synthesizer
 
 Choice = int | Literal["closest", "combination"]
 
 _DARK = 0.02
 """Added to both sides of a ratio of grey levels, so that black does not divide."""
+_SHADING_BLUR = 0.7
+"""In pixels. It keeps small errors of correspondence from passing for changes of light."""
+
+# A head is one surface, so it stretches where a flow jumps, and does not tear.
+_fwarp = partial(ops.fwarp, max_stretch=MAX_STRETCH)
 
 
 class ParallelDeformation(Synthesizer):
     """Warps a face as a prototype's changed between its standard view and each other view.
 
-    between: relates two people. within: relates two views of one prototype; None if the views share one shape.
-    prototype: the index of one (eq. 13), the `closest` in shape, or the `combination` that rebuilds the shape (eq. 12).
-    shading: also multiply by the ratio in which the prototypes' grey levels changed (§7.3.1).
+    Args:
+        between: Relates two people.
+        within: Relates two views of one prototype. None if the views share one shape.
+        prototype: The index of one (eq. 13), the `closest` in shape, or the `combination` that rebuilds the
+            shape (eq. 12).
+        shading: Also multiply by the ratio in which the prototypes' grey levels changed (§7.3.1).
     """
 
     shapes: Tensor
+    """(N, 2, H, W): the flow from the reference to each prototype's standard view."""
     deformations: Tensor
+    """(N, V, 2, H, W): the flow from each prototype's standard view to its others, on the reference's grid."""
     depth: Tensor
     poses: Tensor
     mask: Tensor
@@ -40,15 +52,21 @@ class ParallelDeformation(Synthesizer):
         super().__init__()
         if not isinstance(prototype, int) and prototype not in ("closest", "combination"):
             raise ValueError(f"prototype is {prototype!r}; expected an index, 'closest' or 'combination'")
-        self.between, self.within, self.prototype, self.shading = between, within, prototype, shading
-        self.basis, self.reference = LinearBasis(ridge=1.0), Stored[Faces]()
+        self.between = between
+        self.within = within
+        self.prototype = prototype
+        self.shading = shading
+        self.basis = LinearBasis(ridge=1.0)
+        self.reference = Stored[Faces]()
 
     def fit(self, examples: Faces) -> Self:
         self.between.fit(examples[:, 0])
-        examples = examples[self.prototype] if isinstance(self.prototype, int) else examples
+        if isinstance(self.prototype, int):
+            examples = examples[self.prototype]
         reference, standard = vectorize(examples[:, 0], self.between)
-        # Each prototype's flows, moved to the reference's grid so that they can be combined.
+        # On one grid, the prototypes' flows can be combined.
         deformations, _ = ops.bwarp(self._flows(examples), standard.flow[:, None])
+
         self.reference.set(reference)
         self.register_buffer("mask", on_object(reference))
         self.register_buffer("shapes", standard.flow)
@@ -56,22 +74,23 @@ class ParallelDeformation(Synthesizer):
         self.register_buffer("depth", _depth(reference, examples.landmarks.mean(0)))
         self.register_buffer("poses", examples.pose[0])
         if self.shading:
-            back, _ = ops.invert_flow(deformations.mean(0), depth=self.depth)
-            real, _ = ops.bwarp(examples.image, ops.concat_flows(back, standard.flow[:, None] + deformations)[0])
-            warped, _ = ops.bwarp(reference.image, back)
-            self.register_buffer("ratio", (ops.blur(real.mean(0), 0.7) + _DARK) / (ops.blur(warped, 0.7) + _DARK))
+            self.register_buffer("ratio", self._shading_ratio(reference, examples))
         return self
 
     def forward(self, faces: Faces) -> Faces:
         shape = self.between(self.reference.get(), faces)
         deformation = torch.tensordot(self._coefficients(shape), self.deformations, 1)
+
+        # Move the deformation onto the novel face (the paper's fwarp-vect), and then warp that face by it.
         depth = self.depth.expand(len(faces), -1, -1, -1, -1)
-        carried, known = ops.fwarp(torch.cat([deformation, depth], 2), shape[:, None])
+        carried, known = _fwarp(torch.cat([deformation, depth], 2), shape[:, None])
         flow, depth = carried.split([2, 1], 2)
-        image, valid = ops.fwarp(faces.image[:, None], flow, faces.valid[:, None], known, depth=depth)
+        image, valid = _fwarp(faces.image[:, None], flow, faces.valid[:, None], known, depth=depth)
+
         if self.shading:
-            turned, _ = ops.fwarp(shape[:, None], deformation, depth=self.depth)
-            image = ((image + _DARK) * (1 + ops.fwarp(self.ratio - 1, turned)[0]) - _DARK).clamp(0, 1)
+            virtual_shape, _ = _fwarp(shape[:, None], deformation, depth=self.depth)
+            change, _ = _fwarp(self.ratio - 1, virtual_shape)
+            image = ((image + _DARK) * (1 + change) - _DARK).clamp(0, 1)
         landmarks = ops.move_points(flow, faces.landmarks[:, None])
         return Faces(image, valid, landmarks, self.poses.expand(len(faces), -1, -1))
 
@@ -80,17 +99,30 @@ class ParallelDeformation(Synthesizer):
         if self.within is None:
             return examples.image.new_zeros(*examples.image.shape[:2], 2, *examples.image.shape[-2:])
         apart = torch.cdist(examples.pose[0], examples.pose[0])
-        before = apart.where(apart[0] < apart[0, :, None], torch.inf).argmin(1).tolist()
-        steps = self.within(examples[:, before], examples)
+        from_standard = apart[0]
+        # Each view is reached from its nearest neighbour among those that are nearer to the standard view.
+        previous = apart.where(from_standard < from_standard[:, None], torch.inf).argmin(1).tolist()
+        steps = self.within(examples[:, previous], examples)
         flows = {0: torch.zeros_like(steps[:, 0])}
-        for view in apart[0].argsort(stable=True).tolist()[1:]:
-            flows[view], _ = ops.concat_flows(flows[before[view]], steps[:, view])
+        for view in from_standard.argsort(stable=True).tolist()[1:]:
+            flows[view], _ = ops.concat_flows(flows[previous[view]], steps[:, view])
         return torch.stack([flows[view] for view in range(len(flows))], 1)
 
+    def _shading_ratio(self, reference: Faces, examples: Faces) -> Tensor:
+        """(V, C, H, W): the prototypes' mean in each real view, over their mean standard view warped to that shape."""
+        back, _ = ops.invert_flow(self.deformations.mean(0), depth=self.depth, max_stretch=MAX_STRETCH)
+        to_examples, _ = ops.concat_flows(back, self.shapes[:, None] + self.deformations)
+        real, _ = ops.bwarp(examples.image, to_examples)
+        warped, _ = ops.bwarp(reference.image, back)
+        return (ops.blur(real.mean(0), _SHADING_BLUR) + _DARK) / (ops.blur(warped, _SHADING_BLUR) + _DARK)
+
     def _coefficients(self, shape: Tensor) -> Tensor:
-        novel, prototypes = ((flow * self.mask).flatten(1) for flow in (shape, self.shapes))
+        """(B, N): how much each prototype's deformation counts for each novel shape (B, 2, H, W)."""
+        novel = (shape * self.mask).flatten(1)
+        prototypes = (self.shapes * self.mask).flatten(1)
         if self.prototype != "combination":
-            return F.one_hot(torch.cdist(novel, prototypes).argmin(1), len(prototypes)).to(novel)
+            closest = torch.cdist(novel, prototypes).argmin(1)
+            return F.one_hot(closest, len(prototypes)).to(novel)
         # Shapes are relative to the mean, so the mean takes what the coefficients leave of a sum of 1.
         alpha = self.basis(novel, prototypes)
         return alpha + (1 - alpha.sum(1, keepdim=True)) / len(prototypes)
@@ -104,14 +136,15 @@ def _depth(reference: Faces, landmarks: Tensor) -> Tensor:
     height, width = reference.image.shape[-2:]
     pixels = ops.pixel_grid(height, width, landmarks).flatten(1).T
     distance, nearest = torch.cdist(pixels, reference.landmarks[: frames.POINTS, :2]).min(1)
-    return (landmarks[:, nearest, 2:].sum(-1) + distance).view(-1, 1, height, width)
+    depth = landmarks[:, nearest, 2:].sum(-1)  # 0 for landmarks that have no third axis.
+    return (depth + distance).view(-1, 1, height, width)
 
 
 def virtual_lighting(between: Correspondence | None = None) -> ParallelDeformation:
-    """§7.3.1. Fit it to prototypes that keep still while the light moves."""
+    """The synthesizer of §7.3.1. Fit it to prototypes that keep still while the light moves."""
     return ParallelDeformation(between or Segments(), None, "combination", shading=True)
 
 
 def virtual_expression(between: Correspondence | None = None) -> ParallelDeformation:
-    """§7.3.2. Fit it to prototypes with a neutral face, and then other expressions."""
+    """The synthesizer of §7.3.2. Fit it to prototypes with a neutral face, and then other expressions."""
     return ParallelDeformation(between or Segments(), Segments(), "combination", shading=True)

@@ -8,28 +8,54 @@ from vvtorch.faces import Faces
 from vvtorch.nn.prior import Prior
 from vvtorch.synthesis.turning import PriorDeformation
 
+_CELLS = Prior.PIXELS // 2
+"""Bends and marks are drawn on a grid of this many cells a side."""
+_TEXTURE_SPREAD = 0.8
+"""In standard deviations of the prototypes. At 1, too many colours leave the range [0, 1]."""
+_BEND_BLUR, _BEND_GAIN = 2.0, 9.0
+"""White noise that is blurred and scaled by these moves the features by about a pixel."""
+_MARK_BLUR, _MARK_GAIN = 0.9, 0.16
+"""And by these, makes freckles that change the skin's brightness by a few percent."""
+_SKIN_EDGE = 1 / 12
+"""Both fade out over this much of a face unit, at the face's outline."""
+_BACKDROP = 0.75
+
 
 class SyntheticPeople(nn.Module):
     """Each whole number is one person, with a shape, a texture and marks on the skin of their own."""
 
     def __init__(self, prior: Prior) -> None:
         super().__init__()
-        self.prior, self.turn = prior, PriorDeformation(prior)
+        self.prior = prior
+        self.turn = PriorDeformation(prior)
 
     def forward(self, people: list[int], poses: Tensor) -> Faces:
-        """One RGB view of each of N people, at their own pose in `poses` (N, 2), or all at one pose (2,)."""
-        prior, cells = self.prior, Prior.PIXELS // 2
-        sizes = [Prior.COMPONENTS, Prior.COMPONENTS, cells**2, 2 * cells**2]
+        """Draw one RGB view of each of N people.
+
+        Args:
+            people: Their numbers.
+            poses: Yaw and pitch in degrees: (N, 2) for a pose each, or (2,) for all alike.
+        """
+        prior = self.prior
+        sizes = [Prior.COMPONENTS, Prior.COMPONENTS, _CELLS**2, 2 * _CELLS**2]
         draws = torch.stack([torch.randn(sum(sizes), generator=torch.Generator().manual_seed(p)) for p in people])
-        shape, colour, marks, bend = draws.to(prior.turning).split(sizes, 1)
-        shape = prior.reference + torch.tensordot(shape, prior.shape_axes, 1)
-        texture = prior.mean_texture + 0.8 * torch.tensordot(colour, prior.texture_axes, 1)
-        # A dozen axes span few people. Small bends and marks stand in for the detail that they leave out.
-        vectorizer = self.turn.vectorizer
-        skin = (vectorizer.margin * 12).clamp(0, 1)
-        bend = ops.blur(bend.unflatten(1, (2, cells, cells)), 2.5) * skin * 7
-        marks = ops.blur(marks.unflatten(1, (1, cells, cells)), 0.9) * skin * 0.13
-        texture, _ = ops.bwarp(texture * (1 + vectorizer.enlarge(marks)), vectorizer.enlarge(bend))
+        alpha, beta, marks, bend = draws.to(prior.turning).split(sizes, 1)
+
+        shape = prior.reference + torch.tensordot(alpha, prior.shape_axes, 1)
+        texture = prior.mean_texture + _TEXTURE_SPREAD * torch.tensordot(beta, prior.texture_axes, 1)
+        texture = self._detailed(texture, marks, bend)
+
         poses = poses.to(shape)
-        faces = self.turn.draw(texture.clamp(0, 1), self.turn.deform(shape, torch.zeros_like(poses), poses))
-        return Faces(faces.image.where(faces.valid, 0.75), faces.valid, faces.landmarks, faces.pose)
+        faces = self.turn.draw(texture, self.turn.deform(shape, torch.zeros_like(poses), poses))
+        return Faces(faces.image.where(faces.valid, _BACKDROP), faces.valid, faces.landmarks, faces.pose)
+
+    def _detailed(self, texture: Tensor, marks: Tensor, bend: Tensor) -> Tensor:
+        """A dozen axes span few people. Small bends and marks stand in for the detail that they leave out."""
+        vectorizer = self.turn.vectorizer
+        skin = (vectorizer.margin / _SKIN_EDGE).clamp(0, 1)
+        bend = ops.blur(bend.unflatten(1, (2, _CELLS, _CELLS)), _BEND_BLUR) * skin * _BEND_GAIN
+        # Faces are nearly symmetric.
+        bend = (bend + bend.flip(-1) * bend.new_tensor([-1, 1])[:, None, None]) / 2**0.5
+        marks = ops.blur(marks.unflatten(1, (1, _CELLS, _CELLS)), _MARK_BLUR) * skin * _MARK_GAIN
+        texture, _ = ops.bwarp(texture * (1 + vectorizer.enlarge(marks)), vectorizer.enlarge(bend))
+        return texture.clamp(0, 1)

@@ -1,13 +1,15 @@
 """Parallel deformation (Beymer & Poggio, §4.2 and §5.2), with the prior as the example, so at any pose."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
 from vvtorch import frames, ops
 from vvtorch.faces import Faces
+from vvtorch.nn.correspondence.vectorizer import Vectorizer
 from vvtorch.nn.prior import Prior
-from vvtorch.nn.vectorizer import Vectorizer
-from vvtorch.ops.contract import chunk_size
+from vvtorch.ops.chunking import chunk_size
 from vvtorch.synthesis.base import Synthesizer, pose_grid
 from vvtorch.synthesis.mirror import from_other_side
 
@@ -30,7 +32,8 @@ class PriorDeformation(Synthesizer):
 
     def __init__(self, prior: Prior, pixels: int = Prior.PIXELS, *, symmetric: bool = True) -> None:
         super().__init__()
-        self.prior, self.symmetric = prior, symmetric
+        self.prior = prior
+        self.symmetric = symmetric
         self.vectorizer = Vectorizer(prior.reference, pixels, Prior.SPAN, smoothing=0.25, knots=Prior.PIXELS // 2)
 
     @property
@@ -44,22 +47,37 @@ class PriorDeformation(Synthesizer):
         size = chunk_size(len(poses) * self.vectorizer.pixels**2, poses.device, 1 << 20)
         return Faces(*faces.in_chunks(lambda part: self._turned(part, poses).tensors(), size))
 
+    def frontal(self, faces: Faces) -> tuple[Faces, Tensor]:
+        """Faces (N,) turned to the front, and (N, 1, H, W): how much of each pixel came from the other side."""
+        texture, seen, filled = self._texture(faces)
+        shape = self.deform(frames.upright(faces.landmarks), faces.pose, torch.zeros_like(faces.pose))
+        views = self.draw(torch.cat([texture, filled], 1), shape, seen > _SEEN)
+        return replace(views, image=views.image[:, :-1]), views.image[:, -1:]
+
     def _turned(self, faces: Faces, poses: Tensor) -> Faces:
-        vectorized = self.vectorizer(faces)
-        texture, seen = vectorized.texture[:, None], self.vectorizer.enlarge(vectorized.seen)[:, None]
-        novel, standard = frames.upright(faces.landmarks)[:, None], faces.pose[:, None]
-        if self.symmetric:
-            # Only the face and ears are symmetric. Around them, whatever the photo has there will do.
-            head = self._head()
-            share = self.vectorizer.enlarge(from_other_side(vectorized) * head)[:, None]
-            around = (1 - head) * ops.sample(faces.valid.to(head), vectorized.shape, padding="zeros")
-            texture, seen = texture.lerp(texture.flip(-1), share), seen.lerp(seen.flip(-1), share)
-            seen = seen + self.vectorizer.enlarge(around)[:, None]
-            across = (standard[..., 0] * poses[:, 0].sign() < -_TURNED)[..., None, None]
-            texture, seen = (torch.where(across[..., None], x.flip(-1), x) for x in (texture, seen))
+        texture, seen, _ = (field[:, None] for field in self._texture(faces))
+        novel = frames.upright(faces.landmarks)[:, None]
+        standard = faces.pose[:, None]
+        across = (standard[..., 0] * poses[:, 0].sign() < -_TURNED)[..., None, None]
+        if self.symmetric and across.any():
+            texture, seen = (torch.where(across[..., None], field.flip(-1), field) for field in (texture, seen))
             novel = torch.where(across, frames.mirrored(novel, self.prior.twin), novel)
             standard = frames.pose_of(novel)
         return self.draw(texture, self.deform(novel, standard, poses), seen > _SEEN)
+
+    def _texture(self, faces: Faces) -> tuple[Tensor, Tensor, Tensor]:
+        """The shape-free texture, how well each point of it was seen, and the share that is its mirror image's."""
+        vectorized = self.vectorizer(faces)
+        texture = vectorized.texture
+        seen = self.vectorizer.enlarge(vectorized.seen)
+        if not self.symmetric:
+            return texture, seen, torch.zeros_like(seen)
+        # Only the face and ears are symmetric. Around them, whatever the photo has there will do.
+        head = self._head()
+        filled = self.vectorizer.enlarge(from_other_side(vectorized) * head)
+        around = (1 - head) * ops.sample(faces.valid.to(head), vectorized.shape, padding="zeros")
+        seen = seen.lerp(seen.flip(-1), filled) + self.vectorizer.enlarge(around)
+        return texture.lerp(texture.flip(-1), filled), seen, filled
 
     def _head(self) -> Tensor:
         """(1, h, w): 1 on the face and the ears, and 0 around them."""

@@ -13,7 +13,8 @@ class Checkpoints:
     """Named sets of tensors in `folder`, each written whole or not at all. `settings` tells one run from another."""
 
     def __init__(self, folder: Path, settings: str) -> None:
-        self.folder, self.settings = folder, settings
+        self.folder = folder
+        self.settings = settings
 
     def load(self, name: str) -> dict[str, Tensor]:
         """What was saved under that name, or nothing."""
@@ -21,7 +22,9 @@ class Checkpoints:
             return {}
         tensors, marks = read_tensors(path)
         if marks.get("settings") != self.settings:
-            raise UsageError(f"{self.folder}: it is from a run with other settings; use another hydra.run.dir")
+            raise UsageError(
+                f"{self.folder}: it is from a run with other settings or photos; use another hydra.run.dir"
+            )
         return tensors
 
     def save(self, name: str, tensors: dict[str, Tensor]) -> None:

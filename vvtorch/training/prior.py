@@ -7,9 +7,9 @@ from vvtorch import frames, ops
 from vvtorch.data.images import read_image
 from vvtorch.data.prototypes import Prototypes
 from vvtorch.faces import Detections
+from vvtorch.nn.correspondence.vectorizer import Vectorizer
 from vvtorch.nn.prior import Prior, pose_terms
 from vvtorch.nn.pyramid import Pyramid
-from vvtorch.nn.vectorizer import Vectorizer
 from vvtorch.training.groups import group_means
 
 
@@ -24,7 +24,8 @@ def fit_prior(prototypes: Prototypes) -> Prior:
     # Every photo also counts mirrored, as another sitter, which makes the prior symmetric.
     both = torch.cat([shapes, frames.mirrored(shapes, prior.twin)])
     sitter = torch.cat([sitter, sitter + sitter.max() + 1])
-    terms, values = pose_terms(frames.pose_of(both))[:, 1:], both.flatten(1)
+    terms = pose_terms(frames.pose_of(both))[:, 1:]
+    values = both.flatten(1)
     # Only differences within a sitter count, so that who was photographed at a pose is not learnt as turning.
     weight = sitter.bincount()[sitter, None] ** -0.25
     change, moved = ((x - group_means(x, sitter)[sitter]) * weight for x in (terms, values))
@@ -36,8 +37,10 @@ def fit_prior(prototypes: Prototypes) -> Prior:
 
     frontal = (prototypes.pose == 0).all(1)
     textures = _textures(prototypes[frontal & ~smiling], prior.reference)
-    prior.mean_texture, prior.texture_axes = textures.mean(0), _axes(textures.flatten(1)).view_as(prior.texture_axes)
-    prior.smile_shape, prior.smile = prior.reference.clone(), prior.mean_texture.clone()
+    prior.mean_texture = textures.mean(0)
+    prior.texture_axes = _axes(textures.flatten(1)).view_as(prior.texture_axes)
+    prior.smile_shape = prior.reference.clone()
+    prior.smile = prior.mean_texture.clone()
     # The mean of a few faces would still look like them.
     if len(prototypes.person[frontal & smiling].unique()) >= 8:
         shape = both[(frontal & smiling).repeat(2)].mean(0)

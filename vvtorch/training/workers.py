@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import random
 from collections.abc import Iterable, Iterator
 
 import torch
@@ -55,8 +56,8 @@ def gathered(mine: Tensor, items: int) -> Tensor:
 @torch.no_grad()
 def average(tensors: Iterable[Tensor | None]) -> None:
     """Replace each float tensor by its mean over the processes, in one exchange."""
-    if count() > 1:
-        floats = [value for value in tensors if value is not None and value.is_floating_point()]
+    floats = [value for value in tensors if value is not None and value.is_floating_point()]
+    if count() > 1 and floats:
         flat = torch.cat([value.flatten() for value in floats])
         dist.all_reduce(flat)
         for value, total in zip(floats, flat.split([value.numel() for value in floats]), strict=True):
@@ -64,8 +65,16 @@ def average(tensors: Iterable[Tensor | None]) -> None:
 
 
 @contextlib.contextmanager
-def own_chance(seed: int) -> Iterator[None]:
-    """Random numbers of this process's own. Afterwards all processes draw the same ones again."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed * count() + rank())
-        yield
+def own_random(seed: str, *, shared: bool = False) -> Iterator[None]:
+    """Seed Python's and torch's CPU generators, for this process or `shared` by all, and restore them afterwards.
+
+    `torch.manual_seed` would also reseed every GPU, and nothing would restore those.
+    """
+    state = random.getstate()
+    random.seed(f"{seed} {0 if shared else rank()}")
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(random.getrandbits(63))
+            yield
+    finally:
+        random.setstate(state)

@@ -1,0 +1,1 @@
+"""The recognizers of Beymer and Poggio (1995)."""

@@ -1,0 +1,1 @@
+"""The recognizers of Duvdevani-Bar, Edelman, Howell and Buxton (1998)."""

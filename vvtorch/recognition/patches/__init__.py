@@ -1,0 +1,1 @@
+"""Recognizers that compare patches of shape-free faces."""

@@ -1,0 +1,1 @@
+"""Deciding whether a best match is good enough to give its name."""

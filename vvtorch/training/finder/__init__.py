@@ -1,0 +1,1 @@
+"""Training the finder's two networks."""

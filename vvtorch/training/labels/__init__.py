@@ -1,0 +1,1 @@
+"""The landmark labels that the finder and the prior learn from."""
