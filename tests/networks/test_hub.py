@@ -46,6 +46,8 @@ def server(monkeypatch, tmp_path):
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
         # With telemetry on, the client may ask the real hub for a list of its own.
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_TELEMETRY", True)
+        # The environment may ask for a longer wait than a socket can be given.
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_ETAG_TIMEOUT", 10)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield server
         server.shutdown()
