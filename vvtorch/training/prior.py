@@ -51,8 +51,9 @@ def fit_prior(prototypes: Prototypes) -> Prior:
 
 def _axes(vectors: Tensor) -> Tensor:
     """The leading principal axes, one standard deviation long. They are too few to rebuild anybody's photo."""
-    _, spread, axes = torch.linalg.svd(vectors - vectors.mean(0), full_matrices=False)
-    scaled = (axes * spread[:, None] / len(vectors) ** 0.5)[: min(Prior.COMPONENTS, len(vectors) // 8)]
+    # There are few vectors and they are long, so the tall matrix is the quick one to decompose.
+    axes, spread, _ = torch.linalg.svd((vectors - vectors.mean(0)).T, full_matrices=False)
+    scaled = (axes * spread / len(vectors) ** 0.5).T[: min(Prior.COMPONENTS, len(vectors) // 8)]
     return torch.nn.functional.pad(scaled, (0, 0, 0, Prior.COMPONENTS - len(scaled)))
 
 
