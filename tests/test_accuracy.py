@@ -1,6 +1,7 @@
 """Floors on real photos, through the command line, with the shipped model and default settings."""
 
 import pytest
+import torch
 from PIL import Image
 
 from vvtorch import Gallery
@@ -58,3 +59,19 @@ def test_a_spoilt_photo_does_not_lend_its_name_to_strangers_spoilt_alike(model, 
         named = [found[0].name for found in gallery.identify_many(spoilt)]
     assert named[:4] == list("abcd")
     assert sum(name is not None for name in named[4:]) <= 1
+
+
+def test_enrolment_calls_masked_photos_too_poor_and_seldom_ordinary_ones(model, faces):
+    def share_too_poor(photos):
+        batches = model.run(photos, subject="central")
+        return share(torch.cat([model.too_poor(batch.embeddings) for batch in batches]).tolist())
+
+    ordinary = [faces / record.file for record in read_protocol(faces, "cfp-frontal").enrolled]
+    assert share_too_poor(ordinary) <= 0.05
+    found = model.run(ordinary[:20], subject="central", colour=True)
+    masked = [
+        spoil(page.picture.image, batch.found.landmarks[page.faces[0].index].numpy(), "masked", page.photo.parts[-3])
+        for batch in found
+        for page in batch.pages
+    ]
+    assert share_too_poor(masked) >= 0.3

@@ -12,6 +12,7 @@ from vvtorch.calibration.examples import Examples
 from vvtorch.calibration.predicting import learn_strangers
 from vvtorch.errors import DataError
 from vvtorch.recognition.base import Recognizer
+from vvtorch.recognition.thresholds.base import RATE
 from vvtorch.recognition.thresholds.calibrated import TAIL_STEP, TAIL_STEPS, CalibratedThreshold, face_inputs, terms
 
 FEWEST_PEOPLE = 20
@@ -139,7 +140,9 @@ def _fit_worth(recognizer: Recognizer, threshold: CalibratedThreshold, examples:
     """Learn how often a photo, once enrolled, gets its owner's other photos named."""
     conditions = threshold.conditions(recognizer, examples.embeddings)
     clean = examples.kind == 0
-    named = scores[clean] >= threshold.pairwise(conditions[clean], conditions, _WORTH_GALLERY)
+    # A gallery of that size confirms the prediction. `pairwise` allows for having none, and would name too few to fit.
+    mean, spread, _ = threshold.predict(conditions[clean], conditions)
+    named = scores[clean] >= mean + spread * threshold.deviations(conditions[clean], conditions, _WORTH_GALLERY, RATE)
     right = (examples.person[clean, None] == examples.person) & (examples.photo[clean, None] != examples.photo)
     known = right.any(0)
     share = (named & right).sum(0) / right.sum(0).clamp_min(1)

@@ -83,7 +83,7 @@ class CalibratedThreshold(ThresholdRule):
     @no_autocast
     def pairwise(self, probes: Tensor, enrolled: Tensor, people: int = 1, rate: float = RATE) -> Tensor:
         mean, spread, similarity = self.predict(probes, enrolled)
-        deviations = _student(self._deviations(probes, enrolled, people, rate), 0)
+        deviations = _student(self.deviations(probes, enrolled, people, rate), 0)
         return mean + spread * deviations * (1 + _shared(similarity).square()).sqrt()
 
     @no_autocast
@@ -92,11 +92,11 @@ class CalibratedThreshold(ThresholdRule):
         best = scores.argmax(1, keepdim=True)
         cohort = cohort_of(scores)
         shift, scale = _corrections((scores - mean) / spread, cohort, _shared(similarity), best)
-        deviations = self._deviations(probes, enrolled, people, rate).gather(1, best)[:, 0]
+        deviations = self.deviations(probes, enrolled, people, rate).gather(1, best)[:, 0]
         deviations = shift + scale * _student(deviations, cohort.sum(1))
         return mean.gather(1, best)[:, 0] + spread.gather(1, best)[:, 0] * deviations
 
-    def _deviations(self, probes: Tensor, enrolled: Tensor, people: int, rate: float) -> Tensor:
+    def deviations(self, probes: Tensor, enrolled: Tensor, people: int, rate: float) -> Tensor:
         """(P, E): the z that the best of that many strangers seldom passes, by linear interpolation in the tables."""
         place = max(0.0, -math.log(_AIM * rate / people) / TAIL_STEP - 1)
         below = min(int(place), TAIL_STEPS - 2)
