@@ -69,7 +69,7 @@ def _margins(
         together = owners[rows, None] == owners
         if threshold is not None:
             needed = scores.new_tensor(threshold)
-        elif model.threshold.advice:  # It has not been calibrated, and goes by the other faces' scores.
+        elif model.threshold.needs_cohort:
             others = scores.masked_fill(together, -torch.inf)
             needed = model.needed(probes, faces, others, _UNCALIBRATED_RIVALS, rate)[:, None]
         else:

@@ -23,6 +23,8 @@ class ThresholdRule(Part):
 
     advice: str | None = None
     """What to tell the user when this rule's threshold is infinite for a face that could otherwise be judged."""
+    needs_cohort = False
+    """Whether it goes by other people's scores alone, so that `pairwise` is always infinite."""
 
     @property
     def widest_pose(self) -> tuple[float, float]:

@@ -22,6 +22,7 @@ class CohortThreshold(ThresholdRule):
     It needs no fitting and suits scores on any scale. In a gallery of fewer than `FEWEST` people it names nobody.
     """
 
+    needs_cohort = True
     advice = (
         f"this model is not calibrated, so it gives names only in a gallery of at least {FEWEST} people; "
         "run `vvtorch calibrate`, or give a threshold"
