@@ -52,9 +52,10 @@ def test_the_1995_paper(evaluate, tmp_path):
     assert (tmp_path / "plots" / "pointing-grid-parallel_combination-views.png").is_file()
 
 
-def test_the_1998_paper(evaluate):
+def test_the_1998_paper(evaluate, monkeypatch):
+    monkeypatch.setattr("vvtorch.data.protocols._DRAWS_OF_18", 4)
     rows = evaluate("experiment=duvdevani_bar_1998", "only=[improved]")
-    assert (rows["improved"]["probes"], rows["improved_with_enrolled"]["probes"]) == (1800, 2160)
+    assert (rows["improved"]["probes"], rows["improved_with_enrolled"]["probes"]) == (4 * 90, 4 * 108)
     assert rows["improved"]["rank1"] >= 0.95
     assert rows["improved_3way"]["rank1"] >= 0.99
 

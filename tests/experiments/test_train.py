@@ -53,6 +53,7 @@ def test_a_few_prototypes_give_a_prior_of_their_own(cli, own, model, tmp_path):
 
 
 def test_a_broken_run_resumes_unless_its_photos_have_changed(cli, own, roster, tmp_path, monkeypatch):
+    monkeypatch.setattr("vvtorch.calibration.predicting._STEPS", 5)  # No name is asked of these thresholds.
     shutil.copytree(own, photos := tmp_path / "photos")
 
     def train(name):
