@@ -8,6 +8,7 @@ from torch import Tensor
 
 from vvtorch import frames, ops
 from vvtorch.faces import Faces, Vectorized
+from vvtorch.ops.chunking import per_item
 from vvtorch.ops.constants import constant
 from vvtorch.ops.precision import no_autocast
 from vvtorch.ops.resample import resample
@@ -130,11 +131,17 @@ class Vectorizer(Part):
         held = (torch.minimum(grid, side - 1 - grid) / (_HELD * side)).clamp_max(1)
         flow = ((shape[..., :2, :, :] + 0.5) / step - 0.5 - grid) * held
         back, found = ops.invert_flow(flow, depth=shape[..., 2:, :, :], max_stretch=MAX_STRETCH)
-        coarse = torch.cat([back * step, found.to(back)], -3).reshape(-1, 3, side, side)
-        size = self.pixels, self.pixels
-        smooth = self.enlarge(coarse)[:, :2]
-        nearest = F.interpolate(coarse, size, mode="nearest-exact")
-        # Across an outline, interpolation would show a line of what lies hidden behind it.
-        jump = (smooth - nearest[:, :2]).abs().amax(1, keepdim=True).sub(_STEEPEST).clamp(0, 1).detach()
-        back = smooth.lerp(nearest[:, :2], jump).view(*flow.shape[:-2], *size)
-        return ops.bwarp(texture, back, valid, nearest[:, 2].bool().view(*found.shape[:-2], *size))
+        picture, shown = per_item(_pull_enlarged, texture=texture, valid=valid, back=back * step, found=found)
+        return picture, shown
+
+
+def _pull_enlarged(texture: Tensor, valid: Tensor | None, back: Tensor, found: Tensor) -> tuple[Tensor, Tensor]:
+    """`bwarp` of textures (B, C, H, W), by a coarser flow (B, 2, h, w) in their pixels."""
+    size = texture.shape[-2:]
+    smooth = F.interpolate(back, size, mode="bilinear")
+    nearest = F.interpolate(back, size, mode="nearest-exact")
+    found = F.interpolate(found.to(back), size, mode="nearest-exact").bool()
+    # Across an outline, interpolation would show a line of what lies hidden behind it.
+    along, down = (smooth - nearest).detach().abs_().split(1, 1)
+    jump = along.maximum(down).sub_(_STEEPEST).clamp_(0, 1)
+    return ops.bwarp(texture, smooth.lerp(nearest, jump), valid, found)
