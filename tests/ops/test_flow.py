@@ -106,3 +106,12 @@ def test_the_slower_qualities_keep_a_motion_boundary():
     assert error(fine, truth) < error(balanced, truth) < error(fast, truth) / 1.5
     # Four pixels to either side of the square's top edge, which hides nothing.
     assert (fine[0, 53, 60:100] - 4).abs().mean() < 0.4 > fine[0, 46, 60:100].abs().mean()
+
+
+def test_the_closing_steps_do_not_follow_noise(monkeypatch):
+    flow = smooth(2, 256, 256, sigma=60)
+    points = grid((256, 256))
+    soft_and_grainy = [waves(at / 6) + 0.01 * torch.randn(1, 256, 256) for at in (points + flow, points)]
+    wary = ops.optical_flow(*soft_and_grainy, quality="fine")
+    monkeypatch.setattr("vvtorch.ops.flow._NOISE", 0)
+    assert error(wary, flow) < 0.8 * error(ops.optical_flow(*soft_and_grainy, quality="fine"), flow)

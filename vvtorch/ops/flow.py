@@ -31,16 +31,22 @@ class _Effort(NamedTuple):
     careful: bool
     """Whether to keep motion boundaries: by robust steps, filling flat regions, and trying neighbours' flows."""
     closing_steps: int = 0
-    """At the very end, which take out the little that choosing among neighbours adds to a smooth flow's error."""
+    """At the very end. They take out what choosing among neighbours adds to a smooth flow's error, and ignore noise."""
 
 
-_EFFORT = {"fast": _Effort(2, 2, 2, False), "balanced": _Effort(1, 3, 2, True), "fine": _Effort(0, 4, 1, True, 2)}
+_EFFORT = {
+    "fast": _Effort(halvings=2, steps=2, last_steps=2, careful=False),
+    "balanced": _Effort(halvings=1, steps=3, last_steps=1, careful=True, closing_steps=1),
+    "fine": _Effort(halvings=0, steps=4, last_steps=0, careful=True, closing_steps=3),
+}
 _FAR, _NEAR = 8, 2
 """How many cells away the neighbours are that are tried before a level's steps, and after them."""
-_OUTLIER = 4.0
+_OUTLIER = 6.0
 """A mismatch of more than this many times the mean pulls less and less (Cauchy's weight)."""
 _FLAT = 0.2
 """A window with this many times the damping in gradient energy is half trusted, and half filled from around it."""
+_NOISE = 0.6
+"""A closing step is halved in a window whose gradients are this share of the mismatch that is left, which is noise."""
 _COARSEST, _FINEST = 12, 32
 """Levels are at least `_COARSEST` pixels on their short side, and none is skipped to go below `_FINEST`."""
 _SMALL = 2048
@@ -76,10 +82,13 @@ class _Level:
     trust: Tensor
     """(B, 1, h, w): 0 where the reference is masked."""
 
+    def energy(self) -> Tensor:
+        """(B, 1, h/2, w/2): about the size of each window's gradients in its weaker direction, with the damping."""
+        return 2 / (self.inverse[:, 0, :1] + self.inverse[:, 1, 1:])
+
     def texture(self) -> Tensor:
         """(B, 1, h/2, w/2): from near 0 for a flat window, to 1 for one that fixes the flow in both directions."""
-        energy = 2 / (self.inverse[:, 0, :1] + self.inverse[:, 1, 1:])
-        excess = (energy / self.damping - 1).clamp_min(0) + 1e-3
+        excess = (self.energy() / self.damping - 1).clamp_min(0) + 1e-3
         return excess / (excess + _FLAT)
 
     def at(self, index: Tensor | None) -> "_Level":
@@ -163,7 +172,7 @@ def _coarse_to_fine(levels: list[_Level], images: list[Tensor], effort: _Effort)
         else:
             flow = _refine(level, image, flow, steps, robust=False)
         coarser = level.image, image, level.trust
-    return _refine(levels[0], images[0], flow, effort.closing_steps, robust=True)
+    return _refine(levels[0], images[0], flow, effort.closing_steps, robust=True, closing=True)
 
 
 def _half(size: Sequence[int]) -> Size:
@@ -222,7 +231,7 @@ def _channel_sum(values: Tensor) -> Tensor:
     return values[:, :, 0] if values.shape[2] == 1 else values.sum(2)
 
 
-def _refine(level: _Level, image: Tensor, flow: Tensor, steps: int, *, robust: bool) -> Tensor:
+def _refine(level: _Level, image: Tensor, flow: Tensor, steps: int, *, robust: bool, closing: bool = False) -> Tensor:
     """Improve a flow by Gauss–Newton steps in each window."""
     size = (image.shape[-2], image.shape[-1])
     scale = grid_scale(*size, image)
@@ -239,5 +248,7 @@ def _refine(level: _Level, image: Tensor, flow: Tensor, steps: int, *, robust: b
         sums = _window(level.terms * mismatch[:, None])
         pull = _channel_sum(sums[:, :2].addcmul(level.mean, sums[:, 2:], value=-1))
         step = (level.inverse[:, 0] * pull[:, :1]).addcmul_(level.inverse[:, 1], pull[:, 1:])
+        if closing:
+            step = step / (1 + (_NOISE * usual / level.energy()).square())
         flow = resample(flow.addcmul(step.clamp(-_REACH, _REACH), scale), _half(size), _SMOOTH)
     return flow

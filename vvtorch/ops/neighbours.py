@@ -10,7 +10,7 @@ from torch import Tensor
 from vvtorch.ops.resample import resample
 from vvtorch.ops.sample import identity_grid, sample_grid
 
-_FILL_REACH = 12.0
+_FILL_REACH = 6.0
 """The σ, in cells, over which flat regions take the flow of textured ones."""
 _COST_WINDOW = 1.0
 """The σ over which a candidate's mismatch is summed. It is small, to stay on one side of a boundary."""
