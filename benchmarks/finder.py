@@ -3,6 +3,7 @@
 import functools
 import os
 import statistics
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -49,7 +50,11 @@ def run(options: Options) -> Iterator[Row]:
             sample = _sample(group)
             yield row | {by: _share(sample, detect([case.picture for case in sample])) for by, detect in peers.items()}
     detectors = {"vvtorch": lambda pictures: _centres(_look(finder, pictures)), **peers}
-    if options.only in "crowd":
+    lfw_is_labelled = any(case.landmarks is not None for case in rows["LFW"])
+    if not lfw_is_labelled:
+        print("The crowd and LFW's measures are skipped: label LFW with `vvtorch landmarks`.", file=sys.stderr)
+        found.pop("LFW", None)
+    if lfw_is_labelled and options.only in "crowd":
         picture, places = crowd(rows["LFW"])
         row = {"Faces found": "20 pixels wide, in a 2-megapixel crowd", "Pictures": len(places)}
         yield row | {by: _share(places, detect([picture]) * len(places)) for by, detect in detectors.items()}

@@ -43,7 +43,7 @@ class Case:
 
 
 def cases(faces: Path) -> Iterator[tuple[str, list[Case]]]:
-    """Each row's name and pictures. `landmarks.npz` must cover LFW and London."""
+    """Each row's name and pictures. `landmarks.npz` must cover London."""
     labels = read_points(faces / "landmarks.npz")
 
     def central(records: Sequence[Record], reach: float) -> list[Case]:

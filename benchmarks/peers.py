@@ -180,4 +180,5 @@ def _session(path: Path, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3  # SCRFD's file declares outputs for another size of picture, and would be warned of.
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # Or it takes the next contestant's cores.
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
