@@ -5,6 +5,7 @@ import json
 import multiprocessing
 import os
 import random
+import re
 import resource
 import signal
 import sqlite3
@@ -89,7 +90,7 @@ def test_enrolment_survives_20_kills(start, crowd, tmp_path, cli):
             time.sleep(random.uniform(0, 0.003))
         process.kill()
         process.join()
-        reported = {line.split()[-1] for line in process.log.read_text().splitlines() if ": enrolled " in line}
+        reported = set(re.findall(r": enrolled (\d\d)", process.log.read_text()))
         assert reported <= whole_people(path).keys()
     assert cli("enroll", path, crowd).status == 0
     assert whole_people(path) == {f"{person:02}": 1 for person in range(PEOPLE)}
