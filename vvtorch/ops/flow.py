@@ -19,6 +19,8 @@ from vvtorch.ops.warp import bwarp, concat_flows
 
 Quality = Literal["fast", "balanced", "fine"]
 Size = tuple[int, int]
+_Steps = Literal["plain", "robust", "closing"]
+"""Robust steps let large mismatches pull less. Closing steps are robust, and also ignore noise."""
 
 
 class _Effort(NamedTuple):
@@ -168,11 +170,11 @@ def _coarse_to_fine(levels: list[_Level], images: list[Tensor], effort: _Effort)
             # A level's flow lies on the grid of the next coarser level, so candidates are judged on that one's images.
             flow = fill(flow, level.texture())
             flow = flow if is_finest else propagate(flow, *coarser, _FAR)
-            flow = propagate(_refine(level, image, flow, steps, robust=True), *coarser, _NEAR)
+            flow = propagate(_refine(level, image, flow, steps, "robust"), *coarser, _NEAR)
         else:
-            flow = _refine(level, image, flow, steps, robust=False)
+            flow = _refine(level, image, flow, steps, "plain")
         coarser = level.image, image, level.trust
-    return _refine(levels[0], images[0], flow, effort.closing_steps, robust=True, closing=True)
+    return _refine(levels[0], images[0], flow, effort.closing_steps, "closing")
 
 
 def _half(size: Sequence[int]) -> Size:
@@ -231,7 +233,7 @@ def _channel_sum(values: Tensor) -> Tensor:
     return values[:, :, 0] if values.shape[2] == 1 else values.sum(2)
 
 
-def _refine(level: _Level, image: Tensor, flow: Tensor, steps: int, *, robust: bool, closing: bool = False) -> Tensor:
+def _refine(level: _Level, image: Tensor, flow: Tensor, steps: int, kind: _Steps) -> Tensor:
     """Improve a flow by Gauss–Newton steps in each window."""
     size = (image.shape[-2], image.shape[-1])
     scale = grid_scale(*size, image)
@@ -242,13 +244,13 @@ def _refine(level: _Level, image: Tensor, flow: Tensor, steps: int, *, robust: b
         # What has left the image says nothing, so its windows keep the flow that they have.
         x, y = (points.abs() * -sides).add_(sides).clamp_(0, 1).chunk(2, 1)
         mismatch = (level.image - sample_grid(image, points)) * x * y
-        if robust:
+        if kind != "plain":
             usual = (mismatch.abs() * level.trust).mean((1, 2, 3), keepdim=True)
             mismatch = mismatch / (1 + (mismatch / (_OUTLIER * usual + 1e-6)).square())
         sums = _window(level.terms * mismatch[:, None])
         pull = _channel_sum(sums[:, :2].addcmul(level.mean, sums[:, 2:], value=-1))
         step = (level.inverse[:, 0] * pull[:, :1]).addcmul_(level.inverse[:, 1], pull[:, 1:])
-        if closing:
+        if kind == "closing":
             step = step / (1 + (_NOISE * usual / level.energy()).square())
         flow = resample(flow.addcmul(step.clamp(-_REACH, _REACH), scale), _half(size), _SMOOTH)
     return flow
