@@ -19,10 +19,20 @@ os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 
 
-@pytest.fixture(autouse=True)
-def seeded():
+def seed():
     random.seed(0)
     torch.manual_seed(0)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    """Fixtures of a module or a session are made before `seeded` runs, and must not depend on the test before."""
+    seed()
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    seed()
 
 
 @pytest.fixture(params=["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"])

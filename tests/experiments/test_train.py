@@ -93,10 +93,11 @@ class Fit(torch.nn.Linear):
         self.batch = x
         return {"error": (super().forward(x) - x.sum(1, keepdim=True)).square().mean()}
 
+torch.manual_seed(workers.rank())  # The two start apart, and the loop has to bring them together.
 folder, device, net = Path(sys.argv[1]), torch.device("cpu"), Fit(3, 1)
 with workers.joined(device):
     run = Run(Checkpoints(folder / "checkpoints", ""), device)
-    train("fit", net, lambda n: [torch.randn(n, 3)], Schedule(steps=100, batch=8, rate=50), run)
+    train("fit", net, lambda n: [torch.randn(n, 3)], Schedule(steps=200, batch=8, rate=50), run)
 save_file(net.state_dict() | {"batch": net.batch}, folder / str(workers.rank()))
 """
 
@@ -109,7 +110,7 @@ def test_two_processes_share_each_batch_and_keep_one_set_of_weights(tmp_path):
     assert len(batches[0]) == len(batches[1]) == 4
     assert not torch.equal(*batches)
     torch.testing.assert_close(first, second, atol=0, rtol=0)
-    torch.testing.assert_close(first["weight"], torch.ones(1, 3), atol=0.05, rtol=0)
+    torch.testing.assert_close(first["weight"], torch.ones(1, 3), atol=0.02, rtol=0)
 
 
 def test_the_matching_loss_is_cross_entropy_both_ways():
