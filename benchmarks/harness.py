@@ -45,8 +45,11 @@ def machine() -> dict[str, str | int]:
     }
 
 
-def race(calls: dict[str, Callable[[], object]], seconds: float = 1.0) -> dict[str, Timing]:
-    """Warm each call up, then time them in turn: at least three rounds, and for about `seconds`."""
+def race(calls: dict[str, Callable[[], object]], seconds: float = 1.0, rest: float = 0.0) -> dict[str, Timing]:
+    """Warm each call up, then time them in turn: at least three rounds, and for about `seconds`.
+
+    Each call waits `rest` seconds first, for threads that the last one left spinning to fall asleep.
+    """
     for call in calls.values():
         call()
     memory = {name: peak(call) for name, call in calls.items()}
@@ -55,6 +58,7 @@ def race(calls: dict[str, Callable[[], object]], seconds: float = 1.0) -> dict[s
     while rounds < 3 or time.perf_counter() < deadline:
         rounds += 1
         for name, call in calls.items():
+            time.sleep(rest)
             times[name].append(timed(call))
     quartiles = {name: statistics.quantiles(taken, method="inclusive") for name, taken in times.items()}
     return {

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image
 
 from benchmarks.galleries import enrolled
@@ -18,6 +19,8 @@ from vvtorch.data.protocols import read_protocol
 BATCH = 310
 PEER_PHOTOS = 12
 """The peers work on one photo at a time, so an even sample of a batch gives their rate."""
+REST = 0.15
+"""Seconds between contestants on several cores. After a call, dlib's BLAS threads spin there for about 0.1."""
 
 
 def run(options: Options) -> Iterator[dict[str, Any]]:
@@ -45,7 +48,7 @@ def _race(gallery: Gallery, peers: dict[Peer, np.ndarray], photos: list[Path]) -
     sample = photos[:: max(1, len(photos) // PEER_PHOTOS)]
     calls: dict[str, Callable[[], object]] = {"vvtorch": lambda: list(gallery.identify_many(photos))}
     calls |= {peer.name: functools.partial(_name, peer, sample, known) for peer, known in peers.items()}
-    timings = race(calls, seconds=3)
+    timings = race(calls, seconds=6, rest=REST if torch.get_num_threads() > 1 else 0)
     ours = 1e3 * timings.pop("vvtorch").seconds / len(photos)
     row = {"vvtorch: ms a photo": ours}
     for name, timing in timings.items():
