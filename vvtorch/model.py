@@ -1,5 +1,6 @@
 """The whole pipeline as one module: find, crop, describe, compare, decide."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -20,7 +21,7 @@ from vvtorch.nn.prior import Prior
 from vvtorch.ops.arguments import expect, expect_choice
 from vvtorch.parts import Part, digest
 from vvtorch.recognition import CohortThreshold, FixedThreshold, Recognizer, ThresholdRule, quality
-from vvtorch.recognition.thresholds.base import RATE, expect_rate
+from vvtorch.recognition.thresholds.base import COHORT, RATE, expect_rate
 from vvtorch.synthesis import PriorDeformation
 
 SHIPPED = Path(__file__).parent / "weights" / "default.safetensors"
@@ -162,6 +163,8 @@ class Model(Part):
         scores: Tensor | None = None,
         people: int | None = None,
         rate: float | None = None,
+        *,
+        distinct: bool = True,
     ) -> Tensor:
         """The score that each probe's best match needs, in a gallery of one photo a person.
 
@@ -171,13 +174,16 @@ class Model(Part):
             scores: (P, E), if they are at hand. −inf marks a pair that does not count.
             people: The gallery's size, if `enrolled` is only a sample of it.
             rate: The share of strangers that may be named, 0.02 unless given.
+            distinct: Whether the enrolled are known to be different people.
 
         Returns:
             (P,). Infinite where no name can be given.
         """
         scores = self.recognizer.score(probes, enrolled) if scores is None else scores
         conditions = self._conditions(probes), self._conditions(enrolled)
-        needed = self.threshold.needed(scores, *conditions, people or len(enrolled), _rate(rate))
+        cohort = enrolled[:: max(1, math.ceil(len(enrolled) / COHORT))]
+        rule = self.threshold.among(self.recognizer, cohort) if distinct else self.threshold
+        needed = rule.needed(scores, *conditions, people or len(enrolled), _rate(rate))
         return needed.where(self._judged(probes), torch.inf)
 
     def needed_pairwise(

@@ -71,7 +71,7 @@ def _margins(
             needed = scores.new_tensor(threshold)
         elif model.threshold.needs_cohort:
             others = scores.masked_fill(together, -torch.inf)
-            needed = model.needed(probes, faces, others, _UNCALIBRATED_RIVALS, rate)[:, None]
+            needed = model.needed(probes, faces, others, _UNCALIBRATED_RIVALS, rate, distinct=False)[:, None]
         else:
             needed = model.needed_pairwise(probes, faces, _RIVALS, rate)
         # A pair that cannot be judged, or that shares a picture, counts as much against a group as a cosine can.

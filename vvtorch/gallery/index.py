@@ -12,14 +12,12 @@ from vvtorch.faces import Batch, Embeddings
 from vvtorch.gallery.packing import Packed, to_8_bits
 from vvtorch.model import Model
 from vvtorch.ops.chunking import chunk_size, chunks, in_chunks
-from vvtorch.recognition.thresholds.base import RATE, expect_rate
+from vvtorch.recognition.thresholds.base import COHORT, RATE, ThresholdRule, expect_rate
 
 _EXHAUSTIVE = 1024
 """Up to this many photos, every one is compared in full."""
 _SHORTLIST = 192
 """Beyond that, this many are, picked for each probe by one product of coarse embeddings."""
-_COHORT = 128
-"""How many people, spread evenly over the gallery, show the threshold what a wrong match scores."""
 _BLOCK = 3 << 18
 """How many stored numbers are widened to floats at a time, so that they stay in a CPU's cache."""
 _FREE = -1
@@ -73,6 +71,7 @@ class Index:
         self._kept: _Slots | None = None  # The first photos give the widths.
         self._room = 0
         self._live: _Columns | None = None
+        self._rule: ThresholdRule = model.threshold  # For the photos of `_live`.
 
     def reserve(self, extra: int) -> None:
         """Make room for that many more photos, closing the gaps that dropped ones left."""
@@ -177,14 +176,17 @@ class Index:
             return slots.map(lambda field: field.new_empty(self._room, *field.shape[1:]))
 
     def _columns(self, kept: _Slots) -> _Columns:
-        """Every photo. The cohort is the first photo of every so many people."""
+        """Every photo. The cohort is the first photo of every so many people, and it sets the rule."""
         if self._live is None:
             slot = (kept.person[: len(self._entries)] != _FREE).nonzero()[:, 0]
             numbers, person = kept.person[slot].unique(return_inverse=True)
             column = torch.arange(len(slot), device=slot.device)
             first_column = torch.full_like(numbers, len(slot)).scatter_reduce(0, person, column, "amin")
-            step = math.ceil(len(numbers) / _COHORT)
+            step = math.ceil(len(numbers) / COHORT)
             self._live = _Columns(slot, person, (first_column[person] == column) & (person % step == 0))
+            self._rule = self.model.threshold.among(
+                self.model.recognizer, self._unpacked(kept, slot[self._live.cohort])
+            )
         return self._live
 
     def _rough_scores(self, kept: _Slots, probes: Embeddings) -> Tensor:
@@ -205,13 +207,15 @@ class Index:
 
     def _scores(self, kept: _Slots, probes: Embeddings, slots: Tensor) -> Tensor:
         """(P, K): the scores against those slots."""
-        packed = Packed(kept.values, kept.scale, kept.lighting, kept.quality, kept.pose)
 
         def block(slots: Tensor) -> list[Tensor]:
-            enrolled = packed.map(lambda field: field.index_select(0, slots)).unpack(self.model.dtype)
-            return [self.model.recognizer.score(probes, enrolled).T]
+            return [self.model.recognizer.score(probes, self._unpacked(kept, slots)).T]
 
         return in_chunks(block, chunk_size(kept.values.shape[1], slots.device, _BLOCK), slots)[0].T
+
+    def _unpacked(self, kept: _Slots, slots: Tensor) -> Embeddings:
+        packed = Packed(kept.values, kept.scale, kept.lighting, kept.quality, kept.pose)
+        return packed.map(lambda field: field.index_select(0, slots)).unpack(self.model.dtype)
 
     def _needed(
         self, kept: _Slots, probes: Embeddings, scores: Tensor, columns: _Columns, winner: Tensor, rate: float
@@ -224,7 +228,7 @@ class Index:
         threshold = self.model.threshold
         conditions = threshold.conditions(self.model.recognizer, probes), kept.conditions[columns.slot[used]]
         # Every enrolled photo is one more chance for a stranger, whoever it is of.
-        return threshold.needed(sample, *conditions, len(self.slots), rate)
+        return self._rule.needed(sample, *conditions, len(self.slots), rate)
 
     def _candidates(self, slots: list[int], scores: list[float]) -> list[Candidate]:
         entries = zip((self._entries[slot] for slot in slots), scores, strict=True)

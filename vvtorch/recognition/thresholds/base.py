@@ -10,6 +10,9 @@ from vvtorch.recognition.base import Recognizer
 RATE = 0.02
 """The default promise: at most this share of strangers get somebody's name."""
 
+COHORT = 128
+"""How many people, spread evenly over a gallery, show the threshold what a wrong match scores."""
+
 WIDEST_POSE = 65.0, 45.0
 """The yaw and pitch, in degrees, past which a face is not judged unless calibration has seen such faces."""
 
@@ -34,6 +37,10 @@ class ThresholdRule(Part):
     def conditions(self, recognizer: Recognizer, embeddings: Embeddings) -> Tensor:
         """(N, C): what this rule needs to know of each face."""
         return embeddings.pose[:, :0]
+
+    def among(self, recognizer: Recognizer, cohort: Embeddings) -> "ThresholdRule":
+        """The rule whose `needed` serves one gallery, given a photo each of up to `COHORT` of its people."""
+        return self
 
     def pairwise(self, probes: Tensor, enrolled: Tensor, people: int = 1, rate: float = RATE) -> Tensor:
         """The score that each pair needs, with no cohort to go by.

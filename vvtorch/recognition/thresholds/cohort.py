@@ -3,7 +3,10 @@
 import torch
 from torch import Tensor
 
+from vvtorch.faces import Embeddings
+from vvtorch.recognition.base import Recognizer
 from vvtorch.recognition.thresholds.base import RATE, ThresholdRule, cohort_of, tail
+from vvtorch.recognition.thresholds.gallery import GalleryThreshold
 
 FEWEST = 20
 """With fewer people than this, the spread of their scores is too uncertain to set a threshold by."""
@@ -17,9 +20,10 @@ _DEVIATION_PER_MAD = 1.4826
 
 
 class CohortThreshold(ThresholdRule):
-    """Takes a gallery's people as each other's strangers: the best match must stand out from the probe's other scores.
+    """Takes a gallery's people as each other's strangers. It needs no fitting, and suits scores on any scale.
 
-    It needs no fitting and suits scores on any scale. In a gallery of fewer than `FEWEST` people it names nobody.
+    `among` gives a gallery its own rule, from all pairs of its people. Where nobody knows which faces are different
+    people's, as in grouping, `needed` goes by each probe's own scores. With fewer than `FEWEST` people it names nobody.
     """
 
     needs_cohort = True
@@ -27,6 +31,14 @@ class CohortThreshold(ThresholdRule):
         f"this model is not calibrated, so it gives names only in a gallery of at least {FEWEST} people; "
         "run `vvtorch calibrate`, or give a threshold"
     )
+
+    def conditions(self, recognizer: Recognizer, embeddings: Embeddings) -> Tensor:
+        return embeddings.quality
+
+    def among(self, recognizer: Recognizer, cohort: Embeddings) -> ThresholdRule:
+        if len(cohort) < FEWEST:
+            return self
+        return GalleryThreshold(recognizer.score(cohort, cohort), cohort.quality)
 
     def pairwise(self, probes: Tensor, enrolled: Tensor, people: int = 1, rate: float = RATE) -> Tensor:
         return probes.new_full((len(probes), len(enrolled)), torch.inf)
