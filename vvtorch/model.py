@@ -182,8 +182,8 @@ class Model(Part):
         scores = self.recognizer.score(probes, enrolled) if scores is None else scores
         conditions = self._conditions(probes), self._conditions(enrolled)
         cohort = enrolled[:: max(1, math.ceil(len(enrolled) / COHORT))]
-        rule = self.threshold.among(self.recognizer, cohort) if distinct else self.threshold
-        needed = rule.needed(scores, *conditions, people or len(enrolled), _rate(rate))
+        judge = self.threshold.among(self.recognizer, cohort) if distinct else self.threshold
+        needed = judge.needed(scores, *conditions, people or len(enrolled), _rate(rate))
         return needed.where(self._judged(probes), torch.inf)
 
     def needed_pairwise(

@@ -97,7 +97,7 @@ def test_threads_share_a_gallery(gallery, draw):
 
 def test_the_shortlist_agrees_with_the_full_search(gallery, draw, monkeypatch):
     gallery.enroll_many(zip(map(str, range(10, 70)), draw(range(10, 70)), strict=True))
-    for name, value in (("_EXHAUSTIVE", 8), ("_SHORTLIST", 8), ("_COHORT", 16)):
+    for name, value in (("_EXHAUSTIVE", 8), ("_SHORTLIST", 8), ("COHORT", 16)):
         monkeypatch.setattr(index, name, value)
     probes = draw(range(10, 40), 25)
     quick, full = ([f[0] for f in gallery.identify_many(probes, top=1, exhaustive=flag)] for flag in (False, True))

@@ -12,7 +12,7 @@ from vvtorch.faces import Batch, Embeddings
 from vvtorch.gallery.packing import Packed, to_8_bits
 from vvtorch.model import Model
 from vvtorch.ops.chunking import chunk_size, chunks, in_chunks
-from vvtorch.recognition.thresholds.base import COHORT, RATE, ThresholdRule, expect_rate
+from vvtorch.recognition.thresholds.base import COHORT, RATE, Judge, expect_rate
 
 _EXHAUSTIVE = 1024
 """Up to this many photos, every one is compared in full."""
@@ -71,7 +71,7 @@ class Index:
         self._kept: _Slots | None = None  # The first photos give the widths.
         self._room = 0
         self._live: _Columns | None = None
-        self._rule: ThresholdRule = model.threshold  # For the photos of `_live`.
+        self._judge: Judge = model.threshold  # For the photos of `_live`.
 
     def reserve(self, extra: int) -> None:
         """Make room for that many more photos, closing the gaps that dropped ones left."""
@@ -176,7 +176,7 @@ class Index:
             return slots.map(lambda field: field.new_empty(self._room, *field.shape[1:]))
 
     def _columns(self, kept: _Slots) -> _Columns:
-        """Every photo. The cohort is the first photo of every so many people, and it sets the rule."""
+        """Every photo. The cohort is the first photo of every so many people, and it sets the judge."""
         if self._live is None:
             slot = (kept.person[: len(self._entries)] != _FREE).nonzero()[:, 0]
             numbers, person = kept.person[slot].unique(return_inverse=True)
@@ -184,7 +184,7 @@ class Index:
             first_column = torch.full_like(numbers, len(slot)).scatter_reduce(0, person, column, "amin")
             step = math.ceil(len(numbers) / COHORT)
             self._live = _Columns(slot, person, (first_column[person] == column) & (person % step == 0))
-            self._rule = self.model.threshold.among(
+            self._judge = self.model.threshold.among(
                 self.model.recognizer, self._unpacked(kept, slot[self._live.cohort])
             )
         return self._live
@@ -228,7 +228,7 @@ class Index:
         threshold = self.model.threshold
         conditions = threshold.conditions(self.model.recognizer, probes), kept.conditions[columns.slot[used]]
         # Every enrolled photo is one more chance for a stranger, whoever it is of.
-        return self._rule.needed(sample, *conditions, len(self.slots), rate)
+        return self._judge.needed(sample, *conditions, len(self.slots), rate)
 
     def _candidates(self, slots: list[int], scores: list[float]) -> list[Candidate]:
         entries = zip((self._entries[slot] for slot in slots), scores, strict=True)

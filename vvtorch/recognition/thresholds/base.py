@@ -1,5 +1,7 @@
 """What every threshold offers."""
 
+from typing import Protocol
+
 import torch
 from torch import Tensor
 
@@ -15,6 +17,13 @@ COHORT = 128
 
 WIDEST_POSE = 65.0, 45.0
 """The yaw and pitch, in degrees, past which a face is not judged unless calibration has seen such faces."""
+
+
+class Judge(Protocol):
+    """A rule as it applies to one gallery. It is worked out from the gallery, and never saved."""
+
+    def needed(self, scores: Tensor, probes: Tensor, enrolled: Tensor, people: int, rate: float = RATE) -> Tensor:
+        """See `ThresholdRule.needed`."""
 
 
 class ThresholdRule(Part):
@@ -38,8 +47,8 @@ class ThresholdRule(Part):
         """(N, C): what this rule needs to know of each face."""
         return embeddings.pose[:, :0]
 
-    def among(self, recognizer: Recognizer, cohort: Embeddings) -> "ThresholdRule":
-        """The rule whose `needed` serves one gallery, given a photo each of up to `COHORT` of its people."""
+    def among(self, recognizer: Recognizer, cohort: Embeddings) -> Judge:
+        """The judge of one gallery, given a photo each of up to `COHORT` of its people."""
         return self
 
     def pairwise(self, probes: Tensor, enrolled: Tensor, people: int = 1, rate: float = RATE) -> Tensor:

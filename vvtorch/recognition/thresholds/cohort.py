@@ -5,7 +5,7 @@ from torch import Tensor
 
 from vvtorch.faces import Embeddings
 from vvtorch.recognition.base import Recognizer
-from vvtorch.recognition.thresholds.base import RATE, ThresholdRule, cohort_of, tail
+from vvtorch.recognition.thresholds.base import RATE, Judge, ThresholdRule, cohort_of, tail
 from vvtorch.recognition.thresholds.gallery import GalleryThreshold
 
 FEWEST = 20
@@ -22,7 +22,7 @@ _DEVIATION_PER_MAD = 1.4826
 class CohortThreshold(ThresholdRule):
     """Takes a gallery's people as each other's strangers. It needs no fitting, and suits scores on any scale.
 
-    `among` gives a gallery its own rule, from all pairs of its people. Where nobody knows which faces are different
+    `among` gives a gallery its own judge, from all pairs of its people. Where nobody knows which faces are different
     people's, as in grouping, `needed` goes by each probe's own scores. With fewer than `FEWEST` people it names nobody.
     """
 
@@ -35,7 +35,7 @@ class CohortThreshold(ThresholdRule):
     def conditions(self, recognizer: Recognizer, embeddings: Embeddings) -> Tensor:
         return embeddings.quality
 
-    def among(self, recognizer: Recognizer, cohort: Embeddings) -> ThresholdRule:
+    def among(self, recognizer: Recognizer, cohort: Embeddings) -> Judge:
         if len(cohort) < FEWEST:
             return self
         return GalleryThreshold(recognizer.score(cohort, cohort), cohort.quality)

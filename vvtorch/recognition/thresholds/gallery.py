@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from vvtorch.recognition.thresholds.base import RATE, ThresholdRule, cohort_of
+from vvtorch.recognition.thresholds.base import RATE, cohort_of
 
 _AIM = 0.2
 """It aims at this share of the promised rate, as a few hundred pairs show the far tail only roughly."""
@@ -21,7 +21,7 @@ _USUAL_LIKENESS, _PER_LIKENESS = 2.0, 0.5
 """Above this `_likeness`, each unit of it adds this many deviations of the tail."""
 
 
-class GalleryThreshold(ThresholdRule):
+class GalleryThreshold:
     """Continues the highest scores among a gallery's people as the tail of a Gaussian.
 
     The highest are those of people who share a sex, an age and a camera, as a stranger and their best match will.
@@ -29,17 +29,17 @@ class GalleryThreshold(ThresholdRule):
 
     Args:
         scores: (N, N), of one photo each of N people.
-        quality: (N, Q), of those photos. It is also this rule's `conditions`.
+        quality: (N, Q), of those photos.
     """
 
     def __init__(self, scores: Tensor, quality: Tensor) -> None:
-        super().__init__()
         first, second = torch.triu_indices(len(scores), len(scores), 1, device=scores.device)
         self.level, self.spread = _upper_tail((scores[first, second] + scores[second, first]) / 2)
         self.usual_quality = quality.median(0).values
         self.quality_spread = quality.std(0) + _LEAST_SPREAD
 
     def needed(self, scores: Tensor, probes: Tensor, enrolled: Tensor, people: int, rate: float = RATE) -> Tensor:
+        """As `ThresholdRule.needed`, where the conditions of `probes` and `enrolled` are their quality."""
         likeness = self._likeness(probes, enrolled[scores.argmax(1)])
         for_quality = _PER_LIKENESS * (likeness - _USUAL_LIKENESS).clamp_min(0)
         deviations = -torch.special.ndtri(torch.full_like(likeness, _AIM * rate / people))
