@@ -42,7 +42,8 @@ def test_gaussian_scores_give_the_gaussian_quantile_on_any_scale(level, spread, 
     rule = GalleryThreshold(symmetric(128, level, spread), usual)
     scores = level + spread * torch.randn(5, 128)
     needed = rule.needed(scores, usual[:5], usual, people=1000, rate=0.05)
-    assert ((needed - level) / spread).tolist() == pytest.approx([4.265] * 5, abs=0.25)  # A chance of 1e-5.
+    expected = 4.265 * (1 + 2 / 128)  # A chance of 1e-5, and the doubt that 128 people leave.
+    assert ((needed - level) / spread).tolist() == pytest.approx([expected] * 5, abs=0.25)
 
 
 @pytest.mark.parametrize("people", [FEWEST, 100, 1000])

@@ -6,9 +6,11 @@ from torch import Tensor
 from vvtorch.recognition.thresholds.base import RATE, cohort_of
 
 _AIM = 0.2
-"""It aims at this share of the promised rate, as a few hundred pairs show the far tail only roughly."""
+"""It aims at this share of the promised rate, as the far tail may be heavier than a Gaussian's."""
 _TOP_SHARE, _FEWEST_PAIRS = 0.05, 40
 """The tail is fitted to this share of the pairs, the most alike, and to at least this many."""
+_DOUBT = 2.0
+"""Few people show the tail loosely, so it is lengthened by this share, over their number."""
 _DUPLICATES = 2
 """The very first are left out, as they may be one person under two names."""
 _PROBE_DEVIATIONS = 2.5
@@ -35,6 +37,7 @@ class GalleryThreshold:
     def __init__(self, scores: Tensor, quality: Tensor) -> None:
         first, second = torch.triu_indices(len(scores), len(scores), 1, device=scores.device)
         self.level, self.spread = _upper_tail((scores[first, second] + scores[second, first]) / 2)
+        self.doubt = 1 + _DOUBT / len(scores)
         self.usual_quality = quality.median(0).values
         self.quality_spread = quality.std(0) + _LEAST_SPREAD
 
@@ -42,7 +45,7 @@ class GalleryThreshold:
         """As `ThresholdRule.needed`, where the conditions of `probes` and `enrolled` are their quality."""
         likeness = self._likeness(probes, enrolled[scores.argmax(1)])
         for_quality = _PER_LIKENESS * (likeness - _USUAL_LIKENESS).clamp_min(0)
-        deviations = -torch.special.ndtri(torch.full_like(likeness, _AIM * rate / people))
+        deviations = -self.doubt * torch.special.ndtri(torch.full_like(likeness, _AIM * rate / people))
         return torch.maximum(self.level + self.spread * (deviations + for_quality), _standing_out(scores))
 
     def _likeness(self, first: Tensor, second: Tensor) -> Tensor:
