@@ -183,10 +183,9 @@ class Index:
             column = torch.arange(len(slot), device=slot.device)
             first_column = torch.full_like(numbers, len(slot)).scatter_reduce(0, person, column, "amin")
             step = math.ceil(len(numbers) / COHORT)
-            self._live = _Columns(slot, person, (first_column[person] == column) & (person % step == 0))
-            self._judge = self.model.threshold.among(
-                self.model.recognizer, self._unpacked(kept, slot[self._live.cohort])
-            )
+            cohort = (first_column[person] == column) & (person % step == 0)
+            self._judge = self.model.threshold.among(self.model.recognizer, self._unpacked(kept, slot[cohort]))
+            self._live = _Columns(slot, person, cohort)
         return self._live
 
     def _rough_scores(self, kept: _Slots, probes: Embeddings) -> Tensor:

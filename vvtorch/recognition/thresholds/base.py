@@ -103,6 +103,13 @@ def cohort_of(scores: Tensor) -> Tensor:
     return (scores > -torch.inf).scatter(1, scores.argmax(1, keepdim=True), False)
 
 
+def moments(cohort: Tensor, *, correction: int) -> tuple[Tensor, Tensor]:
+    """Each row's mean and deviation (P,), over those of its scores (P, K) that are not NaN, as `torch.std` has it."""
+    mean = cohort.nanmean(1)
+    squares = (cohort - mean[:, None]).square().nansum(1)
+    return mean, (squares / (cohort.isfinite().sum(1) - correction)).sqrt()
+
+
 def tail(chance: Tensor, skew: float | Tensor) -> Tensor:
     """How many deviations above its mean a nearly Gaussian score lies with that `chance`.
 

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from vvtorch.faces import Embeddings
 from vvtorch.recognition.base import Recognizer
-from vvtorch.recognition.thresholds.base import RATE, Judge, ThresholdRule, cohort_of, tail
+from vvtorch.recognition.thresholds.base import RATE, Judge, ThresholdRule, cohort_of, moments, tail
 from vvtorch.recognition.thresholds.gallery import GalleryThreshold
 
 FEWEST = 20
@@ -51,8 +51,7 @@ class CohortThreshold(ThresholdRule):
         cohort = cohort.where(cohort <= median + _OUTLIER * robust_deviation, torch.nan)
 
         count = cohort.isfinite().sum(1).to(scores.dtype)
-        mean = cohort.nanmean(1)
-        deviation = ((cohort - mean[:, None]).square().nansum(1) / (count - 1)).sqrt()
+        mean, deviation = moments(cohort, correction=1)
         deviations = tail(torch.full_like(mean, rate / people), _SKEW)
         # The mean and deviation are estimates, which widens the tail as Student's t does.
         deviations = deviations * (1 + (deviations.square() + 3) / (4 * count))

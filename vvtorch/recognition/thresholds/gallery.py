@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from vvtorch.recognition.thresholds.base import RATE, cohort_of
+from vvtorch.recognition.thresholds.base import RATE, cohort_of, moments
 
 _AIM = 0.2
 """It aims at this share of the promised rate, as the far tail may be heavier than a Gaussian's."""
@@ -71,6 +71,5 @@ def _upper_tail(scores: Tensor) -> tuple[Tensor, Tensor]:
 def _standing_out(scores: Tensor) -> Tensor:
     """(P,): the score that lies `_PROBE_DEVIATIONS` above each probe's cohort, among its `scores` (P, K)."""
     cohort = scores.where(cohort_of(scores), torch.nan)
-    mean = cohort.nanmean(1)
-    deviation = (cohort - mean[:, None]).square().nanmean(1).sqrt()
+    mean, deviation = moments(cohort, correction=0)
     return (mean + _PROBE_DEVIATIONS * deviation).nan_to_num(torch.inf)
